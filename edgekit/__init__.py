@@ -1,0 +1,30 @@
+"""Prune, quantize, compile and measure vision models for edge boards.
+
+The public functions load on first use, so that this file imports quickly, and on a board.
+"""
+
+import importlib
+import os
+from typing import Any, List
+
+__version__ = "0.1.0"
+
+# ONNX Runtime reads this when it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+_API = {
+    "EdgekitError": "edgekit.runtime.errors",
+    "InputError": "edgekit.runtime.errors",
+    "ToolError": "edgekit.runtime.errors",
+    "compile": "edgekit.pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _API:
+        raise AttributeError("module 'edgekit' has no attribute {!r}".format(name))
+    return getattr(importlib.import_module(_API[name]), name)
+
+
+def __dir__() -> List[str]:
+    return sorted([*_API, "__version__"])

@@ -1,0 +1,1 @@
+"""ONNX graphs on `onnx_ir`: loading, cleaning, editing, running and costing them."""
