@@ -1,0 +1,80 @@
+"""What compression hands to a backend: a float graph, and the integer grids that its values lie on."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import onnx_ir as ir
+
+from edgekit.graph.layers import Layer
+from edgekit.graph.nodes import input_of, is_op, name_of
+from edgekit.target import Precision
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The numbers (q - zero) * scale, for whole q from low to high.
+
+    Integers are signed: 8-bit activations span -128..127. `scale` is float32, and either a scalar or
+    shaped to broadcast against a weight or bias with one value per output channel.
+    """
+
+    scale: np.ndarray
+    zero: int
+    low: int
+    high: int
+
+    @property
+    def bits(self) -> int:
+        return (self.high - self.low).bit_length()
+
+    def integers(self, array: np.ndarray) -> np.ndarray:
+        if self.bits > 8:  # float32 cannot hold every 32-bit integer
+            array = array.astype(np.float64)
+        whole = np.clip(np.rint(array / self.scale) + self.zero, self.low, self.high)
+        return np.asarray(whole, np.int32 if self.bits > 8 else np.int8)
+
+    def snap(self, array: np.ndarray) -> np.ndarray:
+        return np.asarray((self.integers(array).astype(np.float32) - self.zero) * self.scale, np.float32)
+
+
+@dataclass
+class Plan:
+    """`model` is standard float ONNX, and `grids` names the values that are integers on the target.
+
+    A constant that has a grid is already rounded to it. A computed value that has one is the output of
+    an Identity node, a "quantizer", which stands for the rounding. A layer computes in integers when
+    it is in `integer`; otherwise a grid on its weight only says how the weight is stored.
+    """
+
+    model: ir.Model
+    precision: Precision
+    grids: dict[str, Grid] = field(default_factory=dict)
+    integer: set[str] = field(default_factory=set)  # names of the nodes that compute in integers
+    host: frozenset[str] = frozenset()  # names of the nodes that the accelerator leaves to the CPU
+    peaks: dict[str, float] = field(default_factory=dict)  # largest magnitudes met, on float16 targets
+    errors: dict[str, float] = field(default_factory=dict)  # each fitted layer's output SQNR, in dB
+
+    def grid(self, value: ir.Value | None) -> Grid | None:
+        return None if value is None else self.grids.get(value.name or "")
+
+    def weight_grid(self, layer: Layer) -> Grid | None:
+        return self.grid(input_of(layer.node, 1))
+
+    def quantizers(self) -> list[tuple[ir.Node, Grid]]:
+        return [
+            (node, self.grids[name_of(node.outputs[0])])
+            for node in self.model.graph
+            if is_op(node, "Identity") and node.outputs[0].name in self.grids
+        ]
+
+    def copy(self) -> "Plan":
+        """A plan that a backend may edit. Arrays are shared, as no pass writes into one."""
+        return Plan(
+            self.model.clone(),
+            self.precision,
+            dict(self.grids),
+            set(self.integer),
+            self.host,
+            dict(self.peaks),
+            dict(self.errors),
+        )

@@ -1,0 +1,1 @@
+"""Quantization by the rules of a profile."""
