@@ -1,31 +1,23 @@
 """Reading a bundle. A file is handed out only if it lies inside the folder and matches its hash."""
 
-import hashlib
 import json
 import os
 from pathlib import Path
-from typing import Any, Dict, List, Optional, Union
+from typing import Any, Dict, List, Optional
 
 import numpy as np
 
 from edgekit.runtime.errors import InputError
+from edgekit.runtime.files import PathLike
+from edgekit.runtime.files import sha256 as sha256
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 PROBE = "probe.npz"
 
 Tensors = Dict[str, np.ndarray]
-PathLike = Union[str, "os.PathLike[str]"]
 
 _SECTIONS = ("target", "signature", "processing", "deploy", "files")
-
-
-def sha256(path: PathLike) -> str:
-    digest = hashlib.sha256()
-    with open(path, "rb") as file:
-        for block in iter(lambda: file.read(1 << 20), b""):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 class Bundle:

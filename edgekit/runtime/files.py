@@ -1,0 +1,42 @@
+"""Hashing files, writing them whole, and keeping a cache small. Needs no NumPy."""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import uuid
+from pathlib import Path
+from typing import Union
+
+PathLike = Union[str, "os.PathLike[str]"]
+
+KEPT = 8
+
+
+def sha256(path: PathLike) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            partial.unlink()
+
+
+def keep_newest(folder: Path) -> None:
+    """Remove all but the latest entries of a cache folder: a board's disk is small."""
+    for entry in sorted(folder.glob("*"), key=lambda path: path.stat().st_mtime)[:-KEPT]:
+        if entry.is_dir():
+            shutil.rmtree(str(entry))
+        else:
+            entry.unlink()
