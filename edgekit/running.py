@@ -54,14 +54,10 @@ def run(
     )
     total = min(filter(None, [source.count, len(source.files), frames]), default=None)
     with model, contextlib.closing(predict_all(model, source, folder, frames)) as records:
-        try:
-            for record in track(records, "Predicting", total):
-                result.frames += 1
-                if not source.live:
-                    result.predictions.append(record)
-        except KeyboardInterrupt:
+        for record in track(records, "Predicting", total):
+            result.frames += 1
             if not source.live:
-                raise
+                result.predictions.append(record)
     return result
 
 

@@ -31,19 +31,19 @@ def predict_all(
 ) -> Generator[Record, None, None]:
     """Yield one record a frame. Drawing and saving run in a thread, beside the next frame's inference."""
     source.files = [path for path in source.files if not _is_own_output(path, folder)]
-    with contextlib.ExitStack() as cleanup:
+    with contextlib.ExitStack() as cleanup, ThreadPoolExecutor(1) as thread:
         writer = _Writer(model, source, folder, cleanup)
-        thread = ThreadPoolExecutor(1)
         waiting: collections.deque[Future[Record]] = collections.deque()
         try:
             for frame in itertools.islice(source, limit):
                 waiting.append(thread.submit(writer.save, frame, model.predict(frame.pixels)))
                 while waiting and (waiting[0].done() or len(waiting) > _FRAMES_WAITING):
                     yield waiting.popleft().result()
-            while waiting:
-                yield waiting.popleft().result()
-        finally:
-            thread.shutdown()
+        except KeyboardInterrupt:
+            if not source.live:  # it is how a camera is meant to be stopped
+                raise
+        while waiting:
+            yield waiting.popleft().result()
 
 
 def _is_own_output(path: Path, folder: Path) -> bool:
