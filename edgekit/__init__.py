@@ -17,6 +17,7 @@ _API = {
     "InputError": "edgekit.runtime.errors",
     "ToolError": "edgekit.runtime.errors",
     "compile": "edgekit.pipeline",
+    "eval": "edgekit.evaluation",
     "run": "edgekit.running",
 }
 

@@ -1,6 +1,7 @@
 """`edgekit.toml`: its keys, and errors that name the key at fault."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -45,7 +46,7 @@ def _listed(value: Any) -> Any:
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
-    return folder / Path(str(path).replace("\\", "/")).expanduser()
+    return Path(os.path.normpath(folder / os.path.expanduser(str(path).replace("\\", "/"))))
 
 
 Word = BeforeValidator(_word)
@@ -171,7 +172,7 @@ def load_config(path: Path | None = None) -> Config:
     path = Path(path or CONFIG_NAME)
     if path.is_dir():
         path /= CONFIG_NAME
-    return validate(Config, read_toml(path), str(path), folder=path.absolute().parent)
+    return validate(Config, read_toml(path), str(path), folder=path.parent.resolve())
 
 
 def read_text(path: Path) -> str:

@@ -9,6 +9,7 @@ import edgekit
 
 # In the order that `edgekit --help` shows them.
 COMMANDS: list[str] = [
+    "eval",
     "run",
 ]
 

@@ -45,7 +45,8 @@ class Decoder:
     """Applies the "output" part of a bundle's processing.
 
     `folder` holds the user's decoder file, if there is one. With `scoring`, a detector also keeps the
-    faint boxes that average precision needs.
+    faint boxes that average precision needs, and its boxes are not cut at the frame's edge: that would
+    add up to a point to the model's own AP.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Decoder:
             raise InputError("No task is set, so the outputs cannot be decoded. Set `task` in edgekit.toml.")
         image = processing["image"]
         self._size = (image["height"], image["width"]) if image else None
+        self._scoring = scoring
         self._score = self._output["eval_score" if scoring else "score"]
         name = self._output["decoder"]
         self._function = load_function(name, folder or Path()) if name and ":" in name else None
@@ -96,6 +98,7 @@ class Decoder:
             boxes = (boxes - [placement.left, placement.top] * 2) / (
                 [placement.scale_x, placement.scale_y] * 2
             )
+        if placement and not self._scoring:
             boxes = np.clip(boxes, 0, [placement.width, placement.height] * 2)
         return Detections(boxes.astype(np.float32), found.scores[keep], found.classes[keep])
 

@@ -41,8 +41,8 @@ def decode(outputs: Outputs, size: Size, score: float, settings: Settings) -> Ca
         )
     except _Mismatch:
         raise InputError(
-            "The {} decoder reads {}, but for a {}x{} input the model gives {}. Set [output] decoder to another "
-            "format, or to your own file.py:function.".format(
+            "The {} decoder reads {}, but for a {}x{} input the model gives {}. Set [output] decoder to "
+            "another format, or to your own file.py:function.".format(
                 name, expected, size[0], size[1], ", ".join(str(list(o.shape)) for o in outputs)
             )
         ) from None
@@ -223,7 +223,9 @@ def _grid(size: Size, stride: int) -> np.ndarray:
 @lru_cache(maxsize=None)
 def _pyramids(size: Size) -> List[np.ndarray]:
     """The cells of every run of strides that a detector may have joined, those from stride 8 first."""
-    runs = [_STRIDES[start:stop] for start in (1, 2, 0, 3) for stop in range(start + 1, len(_STRIDES) + 1)]
+    runs = [
+        _STRIDES[start:stop] for start in (1, 2, 0, 3, 4, 5) for stop in range(start + 1, len(_STRIDES) + 1)
+    ]
     return [np.concatenate([_grid(size, stride) for stride in run]) for run in runs]
 
 
@@ -235,9 +237,9 @@ def _pyramid(size: Size, count: int) -> np.ndarray:
 
 
 def _levels(outputs: Outputs, size: Size) -> List[Tuple[np.ndarray, List[np.ndarray]]]:
-    """The outputs as [cells, channels] tables, gathered by the cells that they cover, in the model's order."""
+    """The outputs as [cells, channels] tables, gathered by the cells that they cover."""
     grids = {(math.ceil(size[0] / stride), math.ceil(size[1] / stride)) for stride in _STRIDES}
-    levels = {}  # type: Dict[int, List[np.ndarray]]
+    levels: Dict[int, List[np.ndarray]] = {}
     for output in outputs:
         if output.ndim == 4:
             planar = output.shape[2:] in grids

@@ -16,7 +16,7 @@ VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpe
 def find_files(folder: Path, suffixes: Iterable[str] = IMAGE_SUFFIXES) -> List[Path]:
     """The files at any depth under `folder`, sorted, without hidden ones such as `._a.jpg`."""
     wanted = tuple(suffixes)
-    found = []  # type: List[Path]
+    found: List[Path] = []
     for parent, folders, names in os.walk(str(folder), followlinks=True):
         real = Path(parent).resolve()
         folders[:] = [name for name in folders if _is_worth_entering(real, name)]

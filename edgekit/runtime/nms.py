@@ -15,7 +15,7 @@ def suppress(
     Boxes are taken a block at a time, best first, so the faint thousands are seldom looked at.
     """
     order = np.argsort(-scores, kind="mergesort")
-    kept = []  # type: List[int]
+    kept: List[int] = []
     for start in range(0, len(order), _BLOCK):
         block = order[start : start + _BLOCK]
         rivals = np.concatenate([np.array(kept, np.intp), block])

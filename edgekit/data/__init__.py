@@ -1,0 +1,1 @@
+"""Images, tensors and labels as users keep them, and the scene renderer."""
