@@ -4,8 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TypeVar
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 _WORKERS = min(8, os.cpu_count() or 1)
@@ -24,3 +26,8 @@ def ahead(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def each_ahead(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+    """`map`, on threads."""
+    return ahead(partial(function, item) for item in items)
