@@ -76,6 +76,12 @@ class Builder:
     def op(self, op_type: str, *operands: Operand, **attributes: Any) -> ir.Value:
         return self.node(op_type, operands, attributes).outputs[0]
 
+    def reduce(self, op_type: str, value: ir.Value, axes: Sequence[int], *, keep: bool = False) -> ir.Value:
+        """A reduction, with its axes where this opset wants them."""
+        if op_type == "ReduceSum" or self.graph.opset_imports[""] >= 18:
+            return self.op(op_type, value, axes, keepdims=int(keep))
+        return self.op(op_type, value, axes=list(axes), keepdims=int(keep))
+
     def node(
         self,
         op_type: str,

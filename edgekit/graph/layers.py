@@ -95,7 +95,14 @@ class Layer:
     @property
     def filters(self) -> np.ndarray:
         """The weight as [group, output channel, input channel, tap], whatever the operator."""
-        weight = self.weight
+        return self.to_filters(self.weight)
+
+    @property
+    def power(self) -> np.ndarray:
+        """Squared weights summed over the taps, as [group, output channel, input channel]."""
+        return np.asarray(np.einsum("goct,goct->goc", self.filters, self.filters))
+
+    def to_filters(self, weight: np.ndarray) -> np.ndarray:
         grouped = weight.reshape(self.groups, len(weight) // self.groups, weight.shape[1], -1)
         return grouped.swapaxes(1, 2) if self.transposed else grouped
 

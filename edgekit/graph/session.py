@@ -16,16 +16,23 @@ class Session:
     """A callable from inputs by name to the list of outputs.
 
     By default this is the session that users get. With `literal`, QuantizeLinear and DequantizeLinear
-    run as written and are not fused into integer kernels.
+    run as written and are not fused into integer kernels. Outputs that are kept for long want no `arena`,
+    which they would hold whole.
     """
 
     def __init__(
-        self, model: ir.Model | onnx.ModelProto | bytes, *, threads: int = 0, literal: bool = False
+        self,
+        model: ir.Model | onnx.ModelProto | bytes,
+        *,
+        threads: int = 0,
+        literal: bool = False,
+        arena: bool = True,
     ) -> None:
         if isinstance(model, ir.Model):
             model = ir.to_proto(model)
         options = ort.SessionOptions()
         options.log_severity_level = 4
+        options.enable_cpu_mem_arena = arena
         options.intra_op_num_threads = threads
         # Idle threads that spin would take the cores from NumPy and the image decoders between runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")

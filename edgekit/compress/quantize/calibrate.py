@@ -1,0 +1,143 @@
+"""One streaming pass over the samples that keeps a small sketch of every channel."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import onnx_ir as ir
+
+from edgekit.data.threads import each_ahead
+from edgekit.graph.edit import Builder, fresh_name
+from edgekit.graph.nodes import name_of, shape_of, size_of
+from edgekit.graph.session import Feed, Session, excerpt
+from edgekit.progress import track
+from edgekit.runtime.errors import InputError
+
+EXTREMES = 8  # samples whose extremes a channel keeps
+_MIN_ROWS, _ELEMENTS = 256, 2**15  # a sketch's rows: this many, or more up to this many elements
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """What calibration saw of one value. Each array has a column per channel, so that it can be rescaled."""
+
+    highs: np.ndarray  # the largest per-sample maxima
+    lows: np.ndarray  # the smallest per-sample minima
+    rows: np.ndarray  # elements drawn at random
+    seen: int  # elements per channel, over all samples
+    area: int  # elements per channel in one sample
+
+    @property
+    def magnitude(self) -> np.ndarray:
+        return np.asarray(np.maximum(self.highs.max(axis=0), -self.lows.min(axis=0)))
+
+    @property
+    def variance(self) -> np.ndarray:
+        return np.asarray(self.rows.var(axis=0), np.float64)
+
+    def scaled(self, factor: np.ndarray) -> "Sketch":
+        factor = factor.astype(np.float32)
+        return replace(self, highs=self.highs * factor, lows=self.lows * factor, rows=self.rows * factor)
+
+    def clipped(self, low: float, high: float) -> "Sketch":
+        highs, lows, rows = (array.clip(low, high) for array in (self.highs, self.lows, self.rows))
+        return replace(self, highs=highs, lows=lows, rows=rows)
+
+    @staticmethod
+    def of(array: np.ndarray, channels: int = 1) -> "Sketch":
+        """The sketch of channels that each hold the same known numbers."""
+        rows = array.astype(np.float32).reshape(-1, 1).repeat(channels, axis=1)
+        return Sketch(rows.max(axis=0, keepdims=True), rows.min(axis=0, keepdims=True), rows, len(rows), 1)
+
+
+def channels_of(value: ir.Value) -> int:
+    return shape_of(value)[1] if len(shape_of(value)) > 1 else 1
+
+
+def calibrate(model: ir.Model, names: Sequence[str], feeds: Iterable[Feed], count: int) -> dict[str, Sketch]:
+    """Sketch the named values over `count` feeds. Memory does not grow with their number."""
+    if not names:
+        return {}
+    probe = _Probe(model, names, count)
+    highs = lows = np.empty((0, sum(probe.channels)), np.float32)
+    drawn = []
+    for index, (high, low, rows) in enumerate(
+        track(each_ahead(probe.run, enumerate(feeds)), "Calibrating", count)
+    ):
+        probe.refuse_non_finite(high + low)
+        highs, lows = np.vstack([highs, high]), np.vstack([lows, low])
+        if len(highs) == 4 * EXTREMES or index == count - 1:
+            highs, lows = np.sort(highs, axis=0)[-EXTREMES:], np.sort(lows, axis=0)[:EXTREMES]
+        if index % probe.stride == 0:
+            drawn.append(rows)
+    return probe.sketches(highs, lows, np.stack(drawn))
+
+
+class _Probe:
+    """The model with reductions added, so that ONNX Runtime hands back three vectors and no feature map."""
+
+    def __init__(self, model: ir.Model, names: Sequence[str], count: int) -> None:
+        model = model.clone()
+        graph = model.graph
+        known = ir.convenience.create_value_mapping(graph)
+        self.values = [known[name] for name in names]
+        self.count, self.stride = count, -(-count // _MIN_ROWS)
+        self.channels = [channels_of(value) for value in self.values]
+        self.areas = [size_of(value) // channels_of(value) for value in self.values]
+        kept = -(-count // self.stride)
+        self.draws = [
+            min(area, -(-max(_MIN_ROWS, _ELEMENTS // channels) // kept))
+            for area, channels in zip(self.areas, self.channels, strict=True)
+        ]
+        self.places: dict[tuple[int, int], ir.Value] = {}
+        parts = [self._measure(*item) for item in zip(self.values, self.areas, self.draws, strict=True)]
+        build = Builder(graph[-1], after=True)
+        outputs = [build.op("Concat", *column, axis=0) for column in zip(*parts, strict=True)]
+        self.session = Session(excerpt(list(graph), outputs), threads=1)
+
+    def _measure(self, value: ir.Value, area: int, draws: int) -> tuple[ir.Value, ...]:
+        assert value.graph is not None
+        producer = value.producer()
+        build = Builder(producer or value.graph[0], after=producer is not None)
+        shape = shape_of(value)
+        if len(shape) > 1 and shape[0] > 1:
+            value = build.op("Transpose", value, perm=[1, 0, *range(2, len(shape))])
+        table = build.op("Reshape", value, [-1, area])
+        if (area, draws) not in self.places:
+            self.places[area, draws] = ir.val(fresh_name(build.graph, "places"), ir.DataType.INT64, [draws])
+        rows = build.op("Reshape", build.op("Gather", table, self.places[area, draws], axis=1), [-1])
+        return build.reduce("ReduceMax", table, [1]), build.reduce("ReduceMin", table, [1]), rows
+
+    def run(self, item: tuple[int, Feed]) -> list[np.ndarray]:
+        index, feed = item
+        random = np.random.default_rng(index)
+        places = {
+            name_of(value): random.choice(area, draws, replace=False)
+            for (area, draws), value in self.places.items()
+        }
+        return self.session({**feed, **places})
+
+    def refuse_non_finite(self, per_channel: np.ndarray) -> None:
+        if not (finite := np.isfinite(per_channel)).all():
+            value = self.values[int(np.searchsorted(np.cumsum(self.channels), finite.argmin(), side="right"))]
+            raise InputError(
+                f"Tensor '{value.name}' is NaN or infinite on the calibration data, before any compression. "
+                "Check the pre-processing under [input]."
+            )
+
+    def sketches(self, highs: np.ndarray, lows: np.ndarray, drawn: np.ndarray) -> dict[str, Sketch]:
+        sketches, column, start = {}, 0, 0
+        for value, channels, area, draws in zip(
+            self.values, self.channels, self.areas, self.draws, strict=True
+        ):
+            rows = drawn[:, start : start + channels * draws].reshape(-1, channels, draws)
+            own = slice(column, column + channels)
+            sketches[name_of(value)] = Sketch(
+                highs[:, own],
+                lows[:, own],
+                rows.swapaxes(1, 2).reshape(-1, channels),
+                area * self.count,
+                area,
+            )
+            column, start = column + channels, start + channels * draws
+        return sketches

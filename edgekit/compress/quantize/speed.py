@@ -1,0 +1,2 @@
+def faster_in_integers(model, able, speed, fused):
+    return able
