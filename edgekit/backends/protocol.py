@@ -7,6 +7,7 @@ from typing import Any
 
 import onnx_ir as ir
 
+from edgekit.backends.toolchain import Runner
 from edgekit.compress.plan import Plan
 from edgekit.graph.rewrite import Rewrite
 from edgekit.target import Target
@@ -33,6 +34,7 @@ class Legality:
     unconfirmed: list[Finding] = field(
         default_factory=list
     )  # resting on a rule that no vendor source confirms
+    float_only: frozenset[str] = frozenset()  # names of the layers that the target cannot quantize
 
 
 @dataclass
@@ -79,5 +81,10 @@ class Backend(ABC):
         """Write what the vendor's compiler reads under `bundle`/deploy. `plan` stays as it is."""
 
     @abstractmethod
-    def build(self, bundle: Path, deploy: dict[str, Any], *, run: bool = True) -> Build:
-        """Run the vendor's compiler if `run` and it is at hand. Raises ToolError when it fails."""
+    def build(
+        self, bundle: Path, deploy: dict[str, Any], *, run: bool = True, runner: Runner | None = None
+    ) -> Build:
+        """Run the vendor's compiler if `run` and it is at hand, or through `runner`, which may be a board's.
+
+        Raises ToolError when it fails.
+        """

@@ -36,7 +36,8 @@ def fresh_name(graph: ir.Graph, stem: str) -> str:
 def store(value: ir.Value, array: np.ndarray) -> None:
     """Make `array` the content of an initializer."""
     value.const_value = ir.Tensor(np.asarray(array, order="C"), name=value.name)
-    value.dtype, value.shape = value.const_value.dtype, ir.Shape(array.shape)
+    # A clone shares its type object with the original, so it is replaced and not changed.
+    value.type, value.shape = ir.TensorType(value.const_value.dtype), ir.Shape(array.shape)
 
 
 def add_constant(graph: ir.Graph, stem: str, array: np.ndarray) -> ir.Value:
@@ -71,7 +72,7 @@ class Builder:
         self.anchor = anchor
         self.graph = graph_of(anchor)
         self._last = anchor if after else None
-        self._made: list[ir.Node] = []
+        self.made: list[ir.Node] = []
 
     def op(self, op_type: str, *operands: Operand, **attributes: Any) -> ir.Value:
         return self.node(op_type, operands, attributes).outputs[0]
@@ -102,16 +103,16 @@ class Builder:
             self._last = node
         if has_schema(node):
             infer(node)
-        self._made.append(node)
+        self.made.append(node)
         return node
 
     def replace(self, *results: ir.Value) -> None:
         """Remove the anchor. `results` stand for its outputs; new ones take over its names."""
         for old, new in zip(self.anchor.outputs, results, strict=False):
-            if new.producer() not in self._made and old.is_graph_output():
+            if new.producer() not in self.made and old.is_graph_output():
                 new = self.op("Identity", new)
             old.replace_all_uses_with(new, replace_graph_outputs=True)
-            if (producer := new.producer()) in self._made:
+            if (producer := new.producer()) in self.made:
                 new.name, old.name = old.name, new.name
                 if old is self.anchor.outputs[0]:
                     producer.name = self.anchor.name

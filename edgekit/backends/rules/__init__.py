@@ -10,6 +10,11 @@ import onnx_ir as ir
 
 from edgekit.backends.rules import (
     channels,
+    convolutions,
+    depthwise,
+    layout,
+    newer,
+    resampling,
     space,
 )
 from edgekit.graph.rewrite import Rewrite, Rule, rewrite
@@ -17,6 +22,11 @@ from edgekit.runtime.errors import InputError
 
 TABLE: dict[str, tuple[Rule, ...]] = {
     **channels.RULES,
+    **convolutions.RULES,
+    **depthwise.RULES,
+    **layout.RULES,
+    **newer.RULES,
+    **resampling.RULES,
     **space.RULES,
 }
 
