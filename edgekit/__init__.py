@@ -16,8 +16,10 @@ _API = {
     "EdgekitError": "edgekit.runtime.errors",
     "InputError": "edgekit.runtime.errors",
     "ToolError": "edgekit.runtime.errors",
+    "bench": "edgekit.lab.benchmark",
     "compile": "edgekit.pipeline",
     "eval": "edgekit.evaluation",
+    "init": "edgekit.starter",
     "run": "edgekit.running",
 }
 

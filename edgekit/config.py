@@ -66,9 +66,9 @@ class Input(_Table):
     resize: Annotated[Literal["stretch", "letterbox", "crop"], Word] | None = None
     size: tuple[PositiveInt, PositiveInt] | None = None  # height, width
     shapes: dict[str, tuple[PositiveInt, ...]] = {}
-    pad_value: int = Field(114, ge=0, le=255)
+    pad_value: int = Field(default=114, ge=0, le=255)
     pad_at: Annotated[Literal["center", "top-left"], Word] | None = None
-    crop_fraction: float | None = Field(None, gt=0, le=1)
+    crop_fraction: float | None = Field(default=None, gt=0, le=1)
     antialias: bool | None = None
 
     @field_validator("size", mode="before")
@@ -88,6 +88,9 @@ class Input(_Table):
         # Nobody subtracts under one level in 255, or stretches 0-255 further, on purpose.
         small_mean = any(mean) and max(map(abs, mean)) <= 1
         small_std = max(std) < 1 or (small_mean and max(std) <= 1)
+        if not small_mean and max(std) < 0.03:
+            divisors = [round(1 / value, 3) for value in std]
+            raise ValueError(f"std divides the pixels, but this looks like a factor. Write std = {divisors}")
         if small_mean or small_std:
             fixes = [
                 f"{key} = {[round(value * 255, 4) for value in values]}"
@@ -104,8 +107,8 @@ class Output(_Table):
     decoder: str | None = None  # one of DECODERS, or "/full/path.py:function"
     name: str | None = None
     classes: list[str] | PositiveInt | FilePath | None = None
-    score: float | None = Field(None, ge=0, lt=1)
-    iou: float | None = Field(None, gt=0, le=1)
+    score: float | None = Field(default=None, ge=0, lt=1)
+    iou: float | None = Field(default=None, gt=0, le=1)
     distances: Annotated[Literal["pixels", "strides"], Word] = "pixels"
     depth: Annotated[Literal["metric", "relative", "inverse"], Word] | None = None
 
@@ -131,15 +134,15 @@ class Data(_Table):
     labels: FilePath | None = None
     ignore: Annotated[list[int], BeforeValidator(_listed)] = []
     palette: list[tuple[Level, Level, Level]] | None = None  # the RGB colour of each class in colour masks
-    depth_scale: float | None = Field(None, gt=0)
-    max_depth: float | None = Field(None, gt=0)
+    depth_scale: float | None = Field(default=None, gt=0)
+    max_depth: float | None = Field(default=None, gt=0)
 
 
 class Compile(_Table):
     target: str | None = None
     precision: Annotated[Literal["fp32", "fp16", "int8", "w4a8", "w4a4"], Word] | None = None
     prune: Annotated[float, Field(ge=0, lt=1)] | Annotated[Literal["auto"], Word] | None = None
-    recover: float | None = Field(None, ge=0)
+    recover: float | None = Field(default=None, ge=0)
     max_drop: Annotated[float, Field(ge=0)] | Annotated[Literal["none"], Word] | None = None
     effort: Annotated[Literal["fast", "full"], Word] | None = None
     output: FilePath | None = None

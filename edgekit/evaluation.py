@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx_ir as ir
 
 from edgekit.config import Data, validate
@@ -18,7 +17,6 @@ from edgekit.graph.signature import TensorSpec
 from edgekit.metrics import Drop, Scores, drop, score, score_frames
 from edgekit.project import StrPath, config_for, open_project, with_paths
 from edgekit.runtime.bundle import Bundle, sha256
-from edgekit.runtime.decode import Prediction
 from edgekit.runtime.errors import Exit, InputError
 from edgekit.runtime.model import Model
 
@@ -84,7 +82,7 @@ def _eval_bundle(
     on_cpu = bundle.target["backend"] == "onnxruntime" and (from_frames or not folded)
     with Model(bundle, simulate=not on_cpu) as model:
         if from_frames:
-            scores = score_frames(partial(_predict, model), labelled)
+            scores = score_frames(partial(model.predict, scoring=True), labelled)
         else:
             scores = score(lambda feed: list(model.infer(feed).values()), labelled)
     float_scores, reason = score_source(bundle, labelled)
@@ -99,11 +97,6 @@ def _eval_bundle(
         drop(float_scores, scores) if float_scores else None,
         reason,
     )
-
-
-def _predict(model: Model, frame: np.ndarray) -> Prediction:
-    feeds, placement = model.preprocess(frame)
-    return model.postprocess(model.tail(model.engine.run(feeds)), placement, scoring=True)
 
 
 def bundle_data(bundle: Bundle, val: StrPath | None, labels: StrPath | None, config: StrPath | None) -> Data:

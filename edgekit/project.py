@@ -59,8 +59,9 @@ class Project:
         output = describe_output(self.config, self.signature)
         image = None if obstacle else describe_image(self.config, self.signature)
         processing = {"task": self.config.task, "image": image, "output": output}
+        output["logits"] = not self.files and _is_linear(self.model.graph.outputs[output["index"]])
         if self.config.task:
-            output["class_count"] = count_classes(processing, self._trial_outputs(), self._decoder_folder)
+            output["class_count"] = count_classes(processing, self._trial_outputs(), self.decoder_folder)
         return processing
 
     @cached_property
@@ -70,7 +71,7 @@ class Project:
     @cached_property
     def val(self) -> LabelledSet | None:
         """None if there is no validation data, or if it has no labels."""
-        return open_labelled(self.config.data, self.processing, self.signature.inputs, self._decoder_folder)
+        return open_labelled(self.config.data, self.processing, self.signature.inputs, self.decoder_folder)
 
     @cached_property
     def unlabelled_val(self) -> Samples | None:
@@ -78,7 +79,7 @@ class Project:
         return None if self.val else self._samples(self.config.data.val, "val")
 
     @property
-    def _decoder_folder(self) -> Path:
+    def decoder_folder(self) -> Path:
         return next((file.parent for file in self.files.values()), Path())
 
     def _samples(self, path: Path | None, key: str) -> Samples | None:
@@ -93,13 +94,28 @@ class Project:
         """One frame's outputs. Zeros will do where the shapes are known and the decoder is built in."""
         inputs, outputs = self.signature.inputs, self.signature.outputs
         if self.files or not all(spec.shape and None not in spec.shape for spec in outputs):
-            arrays = Session(self.model)({spec.name: zeros_for(spec) for spec in inputs})
+            arrays = Session(self.model)({spec.name: _zeros_for(spec) for spec in inputs})
         else:
-            arrays = [zeros_for(spec) for spec in outputs]
+            arrays = [_zeros_for(spec) for spec in outputs]
         return split_batch(arrays, (inputs[0].shape or (1,))[0] or 1)[0]
 
 
-def zeros_for(spec: TensorSpec) -> np.ndarray:
+def _is_linear(value: ir.Value) -> bool:
+    """Whether an output comes straight from a layer: a lone score of 0.3 cannot say that it is a logit."""
+    node = value.producer()
+    while node and node.op_type in (
+        "Reshape",
+        "Flatten",
+        "Squeeze",
+        "Identity",
+        "GlobalAveragePool",
+        "ReduceMean",
+    ):
+        node = node.inputs[0].producer() if node.inputs[0] else None
+    return node is not None and node.op_type in ("Gemm", "MatMul", "Conv", "Add", "BatchNormalization")
+
+
+def _zeros_for(spec: TensorSpec) -> np.ndarray:
     return np.zeros([length or 1 for length in spec.shape], spec.dtype)
 
 
@@ -117,7 +133,7 @@ def open_project(
         raise InputError(
             f"No model is given. Name one, or set `model` in {CONFIG_NAME} (see `edgekit init`)."
         )
-    source = name if name.startswith("timm:") else Path(name).absolute()
+    source = name if name.startswith("timm:") else Path(os.path.abspath(name))
     loaded = read_model(source)
     signature = signature_of(loaded)
     settings = with_stated_settings(settings, signature)
@@ -148,7 +164,7 @@ def with_paths(
 ) -> Data:
     """`data` with the paths from the command line. Other images bring their own labels, if they have any."""
     given = {"calib": calib, "val": val, "labels": labels}
-    paths: dict[str, Path | None] = {key: Path(path).absolute() for key, path in given.items() if path}
+    paths: dict[str, Path | None] = {key: Path(os.path.abspath(path)) for key, path in given.items() if path}
     if val and not labels and data.val and data.labels and Path(val).resolve() != data.val.resolve():
         own = task and find_labels(Path(val), task)
         # Subfolders are no proof of class folders where a table lists the classes.

@@ -9,8 +9,11 @@ import edgekit
 
 # In the order that `edgekit --help` shows them.
 COMMANDS: list[str] = [
+    "init",
+    "compile",
     "eval",
     "run",
+    "bench",
 ]
 
 

@@ -50,6 +50,7 @@ def ids_by_name(labels: Collection[str], classes: Sequence[str] | None) -> dict[
         ids.setdefault(_plain(name), index)
         if synset := re.match(r"n\d{8}\b", name):  # ImageNet's lists read "n01440764 tench"
             ids[synset[0]] = index
+            ids.setdefault(_plain(name[synset.end() :]), index)
     exact = {name: index for index, name in enumerate(classes or ())}
     return {label: exact.get(label, ids[_plain(label)]) for label in labels if _plain(label) in ids}
 

@@ -25,7 +25,7 @@ def stated_settings(signature: Signature) -> dict[str, Any]:
     metadata = signature.metadata
     try:
         if "timm.pretrained_cfg" in metadata:
-            return _timm(json.loads(metadata["timm.pretrained_cfg"]))
+            return _timm(json.loads(metadata["timm.pretrained_cfg"]), metadata.get("timm.classes", ""))
         if "names" in metadata and "stride" in metadata:
             return _ultralytics(signature)
     except (ValueError, SyntaxError, KeyError, TypeError, IndexError) as error:
@@ -46,12 +46,16 @@ def with_stated_settings(config: Config, signature: Signature) -> Config:
     return config.model_copy(update={"task": config.task or base.task, **tables})
 
 
-def _timm(settings: dict[str, Any]) -> dict[str, Any]:
+def _timm(settings: dict[str, Any], classes: str) -> dict[str, Any]:
     image = {key: [round(255 * value, 6) for value in settings[key]] for key in ("mean", "std")}
     crop = {"resize": "crop", "crop_fraction": min(1.0, settings["crop_pct"])}
     resize = {"resize": "stretch"} if settings.get("crop_mode") == "squash" else crop
     color = "rgb" if len(image["mean"]) == 3 else "gray"
-    return {"task": "classify", "input": {"color": color, **image, **resize, "antialias": True}}
+    return {
+        "task": "classify",
+        "input": {"color": color, **image, **resize, "antialias": True},
+        "output": {"classes": [line.partition(",")[0] for line in classes.splitlines()] or None},
+    }
 
 
 def _ultralytics(signature: Signature) -> dict[str, Any]:

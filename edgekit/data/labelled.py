@@ -1,9 +1,11 @@
 """Samples with their true answers."""
 
+import hashlib
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +20,10 @@ from edgekit.data.maps import Loader, class_masks, depth_maps, map_loaders
 from edgekit.data.samples import ImageSamples, Samples, images_root, is_video, list_frames, require_path, some
 from edgekit.data.tables import Table
 from edgekit.data.tensors import TensorSamples, holds_tensors
-from edgekit.data.threads import ahead
+from edgekit.data.threads import ahead, each_ahead
 from edgekit.graph.signature import TensorSpec
 from edgekit.runtime.errors import InputError
+from edgekit.runtime.files import sha256
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,17 @@ class LabelledSet:
 
     def __len__(self) -> int:
         return len(self.answers)
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with whatever a score depends on, the model aside."""
+        labels = sorted(self.labels.rglob("*")) if self.labels.is_dir() else [self.labels]
+        decoder = (self.processing["output"]["decoder"] or "").rpartition(":")[0]
+        files = [*filter(Path.is_file, labels), *([self.folder / decoder] if decoder else [])]
+        facts = [self.samples.digest, self.samples.names, self.processing, list(map(str, files))]
+        return hashlib.sha256(
+            json.dumps([facts, list(each_ahead(sha256, files)), self.class_names]).encode()
+        ).hexdigest()
 
     def truths(self) -> Iterator[Any]:
         return ahead(self.answers) if callable(self.answers[0]) else iter(self.answers)
@@ -85,7 +99,10 @@ def _image_answers(
     names: dict[int, str] = {}
     found: dict[Path, Any]
     if task == "detect":
-        found, names = (read_yolo if labels.is_dir() else read_coco)(images, labels, output, notes)
+        boxes, names = (read_yolo if labels.is_dir() else read_coco)(images, labels, output, notes)
+        if boxes and all(truth.crowd.all() for truth in boxes.values()):
+            raise InputError(f"{labels} has no box in any of the images in {val}. Check [data] labels.")
+        found = boxes
     elif task == "classify":
         found, names = _classes(images, images_root(val), labels, output, notes)
     elif task == "regress":
@@ -104,8 +121,6 @@ def _image_answers(
         )
     if bare := [image.name for image in images if image not in found]:
         notes.append(f"Images without a label, left out ({len(bare)} of {len(images)}): {some(bare)}.")
-    if task == "detect" and all(truth.crowd.all() for truth in found.values()):
-        raise InputError(f"{labels} has no box in any of the images in {val}. Check [data] labels.")
     return {image: found[image] for image in images if image in found}, names
 
 
@@ -116,6 +131,8 @@ def _classes(
         found = Table(images, labels).classes(notes)
     else:
         found = {image: image.relative_to(root).parts[0] for image in images if root in image.parents[1:]}
+        if {"train", "val", "valid", "test"} >= set(found.values()) > set():
+            raise InputError(f"The folders in {root} are splits, not classes. Give one of them as --val.")
     ids = class_ids(found.values(), output["classes"], output["class_count"], labels, notes)
     names = {index: label for label, index in ids.items() if not label.replace(".", "").isdigit()}
     return {image: ids[label] for image, label in found.items()}, names

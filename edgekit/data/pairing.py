@@ -50,7 +50,8 @@ class ImageIndex:
                 raise InputError(f"{source}: {name} could mean any of {some(best)}. Give its folder too.")
             for image in best:
                 claims[image].append((fits[image], name, label))
-        paired, used = {}, set()
+        paired: dict[Path, T] = {}
+        used: set[str] = set()
         for image, rivals in claims.items():
             top = max(fit for fit, _, _ in rivals)
             winners = [(name, label) for fit, name, label in rivals if fit == top]

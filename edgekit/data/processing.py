@@ -11,9 +11,8 @@ from edgekit.data.classes import read_classes
 from edgekit.data.hints import image_layout, size_axes
 from edgekit.graph.signature import Signature
 from edgekit.runtime.decode import Decoder, class_planes
+from edgekit.runtime.decode_boxes import LETTERBOXED
 from edgekit.runtime.errors import InputError
-
-_LETTERBOXED = ("yolox", "yolov5", "yolov8")
 
 
 def why_no_images(config: Config, signature: Signature) -> str | None:
@@ -49,7 +48,7 @@ def describe_image(config: Config, signature: Signature) -> dict[str, Any]:
     )
     if np.dtype(spec.dtype).kind != "f":
         _require_whole(spec.name, spec.dtype, mean, std)
-    resize = settings.resize or ("letterbox" if decoder in _LETTERBOXED else "stretch")
+    resize = settings.resize or ("letterbox" if decoder in LETTERBOXED else "stretch")
     if resize == "crop" and config.task in ("segment", "depth"):
         raise InputError(
             '[input] resize = "crop" would leave part of each frame with no prediction. '

@@ -51,6 +51,7 @@ def import_exported(path: Path) -> ir.Model:
 
 def _export_timm(name: str) -> ir.Model:
     import timm
+    import timm.data
     import torch
 
     if not timm.is_model(name):
@@ -73,6 +74,10 @@ def _export_timm(name: str) -> ir.Model:
         network = timm.create_model(name, pretrained=True, exportable=True).eval()
     except OSError as error:
         raise _refused(name, error) from error
+    if subset := timm.data.infer_imagenet_subset(network):
+        info = timm.data.ImageNetInfo(subset)
+        classes = [f"{key} {info.label_name_to_description(key)}" for key in info.label_names()]
+        notes["timm.classes"] = "\n".join(classes)
     sample = torch.zeros(1, *config["input_size"])
     model = _to_onnx(f"timm:{name}", network, args=(sample,), input_names=["input"], output_names=["logits"])
     model.metadata_props.update(notes)

@@ -74,7 +74,9 @@ def drop(float_scores: Scores, other_scores: Scores) -> Drop:
     else:
         losses, unit = 100 * (after - before) / np.maximum(before, 1e-12), "percent"
     low, high = np.nanpercentile(losses, [2.5, 97.5])
-    return Drop(*(round(float(number), 9) for number in (losses[-1], low, high)), unit)
+    # Rounded, so that 85.2 - 84.2 does not miss a budget of 1.0 by its last bit.
+    value, low, high = (round(float(number), 9) for number in (losses[-1], low, high))
+    return Drop(value, low, high, unit)
 
 
 def weighted_mean(values: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

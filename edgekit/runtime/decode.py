@@ -68,7 +68,7 @@ class Decoder:
             return self._detect(outputs, placement)
         tensor = self.tensor(outputs)
         if self._task == "classify":
-            return Classification(probabilities(tensor.reshape(-1)))
+            return Classification(probabilities(tensor.reshape(-1), self._output.get("logits", False)))
         if self._task == "regress":
             return Regression(tensor.reshape(-1).astype(np.float64))
         if self._task == "segment":
@@ -79,7 +79,7 @@ class Decoder:
         """The one tensor that every task but detection reads."""
         if self._function:
             return np.asarray(self._function(list(outputs), self._size))
-        return outputs[self._output["index"]]
+        return np.asarray(outputs[self._output["index"]])
 
     def candidates(self, outputs: Sequence[np.ndarray]) -> decode_boxes.Candidates:
         """A detector's boxes above the score threshold, in the model's pixels, before suppression."""
@@ -106,7 +106,7 @@ class Decoder:
         planes = class_planes(tensor, self._size)
         if len(planes) == 1 and planes.dtype.kind != "f":  # the model took the argmax itself
             small = planes.dtype == np.uint8 or planes.max() < 256
-            return planes[0].astype(np.uint8 if small else np.uint16, copy=False)
+            return np.asarray(planes[0], np.uint8 if small else np.uint16)
         planes = planes.astype(np.float32, copy=False)
         if self._size and planes.shape[1] < self._size[0]:
             # Coarse scores are enlarged before the choice, as in training; enlarged ids would be blocky.
@@ -138,7 +138,7 @@ class Decoder:
         bottom = top + round(placement.height * placement.scale_y)
         right = left + round(placement.width * placement.scale_x)
         unpadded = cv2.resize(depth, self._size[::-1])[top:bottom, left:right]
-        return cv2.resize(unpadded, (placement.width, placement.height))
+        return np.asarray(cv2.resize(unpadded, (placement.width, placement.height)))
 
 
 def split_batch(outputs: Sequence[np.ndarray], batch: int) -> List[List[np.ndarray]]:
@@ -182,13 +182,13 @@ def argmax_planes(planes: np.ndarray) -> np.ndarray:
     return ids
 
 
-def probabilities(scores: np.ndarray) -> np.ndarray:
+def probabilities(scores: np.ndarray, logits: bool) -> np.ndarray:
     """Class probabilities from logits, from probabilities, or from a two-class model's single score."""
     scores = scores.astype(np.float64)
     if scores.size == 1:
-        positive = decode_boxes.as_probability(scores)[0]
+        positive = (decode_boxes.sigmoid if logits else decode_boxes.as_probability)(scores)[0]
         return np.array([1 - positive, positive])
-    if scores.min() >= 0 and scores.max() <= 1:
+    if not logits and scores.min() >= 0 and scores.max() <= 1:
         return scores
     powers = np.exp(scores - scores.max())
     return np.asarray(powers / powers.sum())

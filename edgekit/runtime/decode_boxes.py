@@ -12,6 +12,7 @@ Size = Tuple[int, int]  # the model input's height and width
 Outputs = Sequence[np.ndarray]
 Settings = Dict[str, Any]
 
+LETTERBOXED = ("yolox", "yolov5", "yolov8")  # families that are trained on padded frames
 _STRIDES = (4, 8, 16, 32, 64, 128)
 _NANODET_BINS = 8
 
@@ -64,7 +65,11 @@ def as_probability(values: np.ndarray) -> np.ndarray:
     """Exports differ in whether the last sigmoid is in the graph; logits show by leaving 0 to 1."""
     if not values.size or (values.min() > -0.02 and values.max() < 1.02):  # the margin is for rounding
         return values
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * values))
+    return sigmoid(values)
+
+
+def sigmoid(values: np.ndarray) -> np.ndarray:
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * values))  # unlike exp, tanh cannot overflow
 
 
 def _yolox(outputs: Outputs, size: Size, score: float, settings: Settings) -> Candidates:

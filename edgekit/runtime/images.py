@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Iterable, List, Union
+from typing import Iterable, List, Set, Union
 
 import cv2
 import numpy as np
@@ -11,24 +11,23 @@ from edgekit.runtime.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
+_HIDDEN = (".", "__MACOSX", "@eaDir")
 
 
 def find_files(folder: Path, suffixes: Iterable[str] = IMAGE_SUFFIXES) -> List[Path]:
     """The files at any depth under `folder`, sorted, without hidden ones such as `._a.jpg`."""
     wanted = tuple(suffixes)
     found: List[Path] = []
+    seen: Set[str] = set()  # links may lead in circles
     for parent, folders, names in os.walk(str(folder), followlinks=True):
-        real = Path(parent).resolve()
-        folders[:] = [name for name in folders if _is_worth_entering(real, name)]
+        real = os.path.realpath(parent)
+        if real in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(_HIDDEN))
         found += [Path(parent, n) for n in names if n.lower().endswith(wanted) and not n.startswith(".")]
     return sorted(found)
-
-
-def _is_worth_entering(parent: Path, name: str) -> bool:
-    if name.startswith(".") or name in ("__MACOSX", "@eaDir"):
-        return False
-    target = (parent / name).resolve()
-    return target != parent and target not in parent.parents  # a link upwards would never end
 
 
 def read_image(path: Union[str, Path]) -> np.ndarray:
