@@ -38,10 +38,10 @@ class Model:
         self.tail = tail.Tail(deploy.get("tail", []), constants, names)
         self.engine = OnnxEngine(bundle, SIMULATED, threads) if simulate else open_engine(bundle, threads)
 
-    def predict(self, frame: np.ndarray) -> Prediction:
+    def predict(self, frame: np.ndarray, scoring: bool = False) -> Prediction:
         """The prediction for a BGR uint8 frame of any size, as OpenCV reads it, in that frame's pixels."""
         feeds, placement = self.preprocess(frame)
-        return self.postprocess(self.tail(self.engine.run(feeds)), placement)
+        return self.postprocess(self.tail(self.engine.run(feeds)), placement, scoring)
 
     def infer(self, tensors: Tensors) -> Tensors:
         """Outputs by name, for inputs by name. An input whose "feed" is "pixels" takes uint8 NHWC."""

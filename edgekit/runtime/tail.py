@@ -128,9 +128,9 @@ def _source_positions(old: int, new: int, scale: float, coordinates: str) -> Any
 def _resize(x: Array, roi: Any = None, scales: Any = None, sizes: Any = None, **attributes: Any) -> Array:
     coordinates = attributes.get("coordinate_transformation_mode", "half_pixel")
     if sizes is None or not len(sizes):
-        sizes = np.floor(np.float32(x.shape) * scales)
+        sizes = np.floor(np.array(x.shape, np.float32) * scales)
     else:
-        scales = np.float32(sizes) / np.float32(x.shape)
+        scales = np.divide(sizes, x.shape, dtype=np.float32)
     for axis in reversed(range(x.ndim)):  # the last axis gathers slowest, so it goes while x is small
         old, new = x.shape[axis], int(sizes[axis])
         if scales[axis] == 1:

@@ -10,6 +10,7 @@ from pydantic import Field
 from edgekit.config import read_toml, validate
 from edgekit.runtime.errors import InputError
 from edgekit.target.cost import Cost
+from edgekit.target.power import Power
 from edgekit.target.quantization import Quantization
 from edgekit.target.table import Table
 
@@ -30,7 +31,7 @@ class Target(Table):
     operators: dict[str, Any] = {}  # limits; the backend gives them meaning
     vendor: dict[str, str] = {}  # soc_version, fingerprint, container and the like
     cost: Cost
-    power: dict[str, Any] = {}  # read on the board
+    power: Power | None = None
 
     def choose_precision(self, wanted: Precision | None) -> Precision:
         if wanted is None:

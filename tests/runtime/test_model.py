@@ -26,8 +26,8 @@ FORMS = {
     "as the source": {},
     "pixels in, class map out": {
         "deployed": network(
-            "rgb = Constant<value = int64[3] {2, 1, 0}>() f = Cast<to = 1>(image) g = Gather<axis = 3>(f, rgb) "
-            "ids = ArgMax<axis = 3, keepdims = 0>(g)",
+            "rgb = Constant<value = int64[3] {2, 1, 0}>() f = Cast<to = 1>(image) "
+            "g = Gather<axis = 3>(f, rgb) ids = ArgMax<axis = 3, keepdims = 0>(g)",
             f"int64[1,{HEIGHT},{WIDTH}] ids",
             PIXELS,
         ),

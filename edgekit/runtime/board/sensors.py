@@ -36,8 +36,9 @@ def open_sensor(spec: Spec, root: Path) -> Sensor:
         rails = _FINDERS[spec["sensor"]](spec, root)
         if not rails:
             raise NoSuchSensor(f"no {spec['sensor']} power sensor was found")
-        total = spec.get("total") or [name for name in rails if not name.endswith(_PARTS)]
-        sensor = Sensor(spec["sensor"], spec["covers"], rails, total if set(total) <= set(rails) else [])
+        totals = spec.get("totals") or [[name for name in rails if not name.endswith(_PARTS)]]
+        total: List[str] = next((names for names in totals if set(names) <= set(rails)), [])
+        sensor = Sensor(spec["sensor"], spec["covers"], rails, total)
         _read_patiently(sensor)
     except PermissionError as error:
         raise SensorUnavailable(

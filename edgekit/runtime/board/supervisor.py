@@ -89,6 +89,7 @@ class Supervisor:
         self._worker = _Worker(self._host, options["code"], self._root)
         self._heard = time.monotonic()
         self._ending = False
+        self._reporting = threading.Lock()
         self._sensor: Optional[sensors.Sensor] = None
         self._sampler: Optional[PowerSampler] = None
         self._conditions: Optional[machine.Conditions] = None
@@ -130,8 +131,8 @@ class Supervisor:
 
     def _report(self) -> None:
         """The heartbeat, which carries the samples since the last one."""
-        sampler = self._sampler
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError), self._reporting:
+            sampler = self._sampler
             self._host.send("heartbeat", **self._samples())
             failure = sampler and sampler.failure()
             if failure:
@@ -185,7 +186,8 @@ class Supervisor:
 
     def _on_sample(self, message: Message, _: bytes) -> Message:
         """Sample at a new period, or stop. The answer holds the rows that no heartbeat has carried yet."""
-        old, self._sampler = self._sampler, None
+        with self._reporting:  # no row of the old sampler may follow the answer
+            old, self._sampler = self._sampler, None
         if old:
             old.stop()
         if self._sensor and message["period"]:

@@ -56,7 +56,8 @@ class Worker:
         from edgekit.runtime.bundle import Bundle
         from edgekit.runtime.engines import tensorrt
 
-        return {"built_for": tensorrt.built_for()}, tensorrt.plan_for(Bundle(message["folder"]))
+        plan = tensorrt.plan_for(Bundle(message["folder"]))
+        return {"built_for": tensorrt.built_for()}, plan if message["fetch"] else b""
 
     def _on_tool(self, message: Message, _: bytes) -> Reply:
         """Run a vendor's compiler in a copy of a folder. The payload holds the files that it wrote."""
@@ -95,13 +96,11 @@ class Worker:
         return {}, pack(self._model.infer(unpack(payload)))
 
     def _on_predict(self, _: Message, payload: bytes) -> Reply:
-        """A prediction for scoring, from a frame under the empty name, or from ready tensors."""
-        model, arrays = self._model, unpack(payload)
-        feeds, placement = model.preprocess(arrays[""]) if "" in arrays else (model.laid_out(arrays), None)
-        prediction = model.postprocess(model.tail(model.engine.run(feeds)), placement, scoring=True)
+        prediction = self._model.predict(unpack(payload)[""], scoring=True)
         return {"type": type(prediction).__name__}, pack(prediction._asdict())
 
     def _on_input(self, _: Message, payload: bytes) -> Reply:
+        """Keep a frame, which comes under the empty name, or ready tensors for the timing loops."""
         arrays = unpack(payload)
         self._inputs.append(arrays[""] if "" in arrays else self._model.laid_out(arrays))
         return {}, b""

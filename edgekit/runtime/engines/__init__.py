@@ -1,14 +1,13 @@
-"""One interface over ONNX Runtime, TensorRT, pyACL and VART. Vendor modules load only when used."""
+"""One interface over ONNX Runtime, TensorRT, pyACL and VART. Only the one that is used gets imported."""
+
+import importlib
 
 from edgekit.runtime.bundle import Bundle
-from edgekit.runtime.engines.ascend import AscendEngine
 from edgekit.runtime.engines.base import Engine
 from edgekit.runtime.engines.onnx import OnnxEngine
-from edgekit.runtime.engines.tensorrt import TensorRtEngine
-from edgekit.runtime.engines.vitis import VitisEngine
 from edgekit.runtime.errors import InputError
 
-_VENDORS = {"tensorrt": TensorRtEngine, "ascend": AscendEngine, "vitis": VitisEngine}
+_VENDORS = {"tensorrt": "TensorRtEngine", "ascend": "AscendEngine", "vitis": "VitisEngine"}
 
 
 def open_engine(bundle: Bundle, threads: int = 0) -> Engine:
@@ -18,4 +17,5 @@ def open_engine(bundle: Bundle, threads: int = 0) -> Engine:
         return OnnxEngine(bundle, bundle.deploy["binary"], threads)
     if backend not in _VENDORS:
         raise InputError(f"{bundle.folder} needs the unknown backend {backend!r}. Compile it again.")
-    return _VENDORS[backend](bundle)
+    engine: Engine = getattr(importlib.import_module(f"{__name__}.{backend}"), _VENDORS[backend])(bundle)
+    return engine

@@ -1,7 +1,6 @@
 """Huawei Ascend through pyACL, on the chip itself (Atlas 200 DK) or on the host of a card (Atlas 300I)."""
 
 import atexit
-import ctypes
 import functools
 from typing import Any, List, NamedTuple, Tuple
 
@@ -11,7 +10,9 @@ from edgekit.runtime.bundle import Bundle, Tensors
 from edgekit.runtime.engines.base import (
     Engine,
     Port,
+    array_at,
     as_declared,
+    bytes_of,
     checked,
     compiled_binary,
     declared_outputs,
@@ -111,6 +112,8 @@ class AscendEngine(Engine):
 
     def _buffer(self, dataset: Any, port: Port, size: int) -> _Buffer:
         acl = self._acl
+        if bytes_of(port) > size:
+            raise ToolError(f"The .om file gives {port.name!r} the shape {port.shape} but only {size} bytes.")
         device = _value("rt.malloc", acl.rt.malloc(size, _HUGE_PAGES_FIRST))
         self._cleanup.callback(acl.rt.free, device)
         host = _value("rt.malloc_host", acl.rt.malloc_host(size))
@@ -119,9 +122,7 @@ class AscendEngine(Engine):
         self._cleanup.callback(acl.destroy_data_buffer, handle)
         _value("mdl.add_dataset_buffer", acl.mdl.add_dataset_buffer(dataset, handle))
         # A view of the host buffer spares a copy, and pyACL's pointer helpers, which differ by version.
-        memory = (ctypes.c_uint8 * size).from_address(host)
-        array = np.frombuffer(memory, port.dtype, int(np.prod(port.shape))).reshape(port.shape)
-        return _Buffer(port, device, host, array)
+        return _Buffer(port, device, host, array_at(host, port))
 
     def _run(self, feeds: Tensors) -> Tensors:
         acl = self._acl

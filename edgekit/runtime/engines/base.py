@@ -1,6 +1,7 @@
 """What the four engines share."""
 
 import contextlib
+import ctypes
 import importlib
 from typing import Any, Dict, List, NamedTuple, Tuple, TypeVar
 
@@ -18,6 +19,16 @@ class Port(NamedTuple):
     name: str
     shape: Tuple[int, ...]
     dtype: Any
+
+
+def bytes_of(port: Port) -> int:
+    return int(np.prod(port.shape)) * int(np.dtype(port.dtype).itemsize)
+
+
+def array_at(address: int, port: Port) -> np.ndarray:
+    """A view of host memory that a vendor's library allocated."""
+    memory: Any = (ctypes.c_uint8 * bytes_of(port)).from_address(address)
+    return np.frombuffer(memory, port.dtype).reshape(port.shape)
 
 
 class MissingModule(InputError):

@@ -8,7 +8,7 @@ from typing import Any, ContextManager, Iterator, Tuple, Union
 
 import numpy as np
 
-from edgekit.runtime.engines.base import MissingModule, Port
+from edgekit.runtime.engines.base import MissingModule, Port, array_at, bytes_of
 from edgekit.runtime.errors import ToolError
 
 _LIBRARIES = (
@@ -90,11 +90,10 @@ class CudartStream:
         return contextlib.ExitStack()
 
     def allocate(self, port: Port) -> Tuple[np.ndarray, int]:
-        size = int(np.prod(port.shape)) * np.dtype(port.dtype).itemsize
+        size = bytes_of(port)
         host: Any = self._create("cudaMallocHost", "cudaFreeHost", ctypes.c_size_t(size)).value
         device: Any = self._create("cudaMalloc", "cudaFree", ctypes.c_size_t(size)).value
-        memory = (ctypes.c_uint8 * size).from_address(host)
-        return np.frombuffer(memory, port.dtype).reshape(port.shape), device
+        return array_at(host, port), device
 
     def upload(self, device: int, host: np.ndarray) -> None:
         self._copy(device, host.ctypes.data, host.nbytes, _HOST_TO_DEVICE)

@@ -20,9 +20,9 @@ from edgekit.runtime.engines.base import (
     as_declared,
     checked,
     declared_outputs,
-    vendor_module,
 )
 from edgekit.runtime.errors import ToolError
+from edgekit.runtime.trt_build import build_engine, tensorrt
 
 # TensorRT 8.2's own `nptype` fails on a current NumPy.
 _TYPES = {"FLOAT": "f4", "HALF": "f2", "INT8": "i1", "INT32": "i4", "INT64": "i8", "BOOL": "?", "UINT8": "u1"}
@@ -34,13 +34,9 @@ class _Buffer(NamedTuple):
     device: int
 
 
-def _tensorrt() -> Any:
-    return vendor_module("tensorrt", "It comes with JetPack, for the system's python3.")
-
-
 def built_for() -> str:
     """What a plan built on this machine fits."""
-    return f"TensorRT {_tensorrt().__version__} on {machine.model(Path('/')) or platform.node()}"
+    return f"TensorRT {tensorrt().__version__} on {machine.model(Path('/')) or platform.node()}"
 
 
 def plan_for(bundle: Bundle) -> bytes:
@@ -55,8 +51,6 @@ def plan_for(bundle: Bundle) -> bytes:
     cached = cache / hashlib.sha256(key.encode()).hexdigest()
     if cached.is_file():
         return cached.read_bytes()
-    from edgekit.runtime.trt_build import build_engine
-
     logging.getLogger(__name__).warning("Building the engine for %s. This can take minutes, once.", here)
     plan = build_engine(str(source), options)
     with contextlib.suppress(OSError):  # with a read-only or full disk, the next start builds again
@@ -72,7 +66,7 @@ class TensorRtEngine(Engine):
     _context: Any
 
     def _open(self, bundle: Bundle) -> None:
-        trt = _tensorrt()
+        trt = tensorrt()
         plan = plan_for(bundle)
         self._stream = cuda.open_stream(self._cleanup)
         with self._stream.current():

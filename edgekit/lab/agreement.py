@@ -1,0 +1,79 @@
+"""Whether a board computes what the simulation did, on the one sample that the bundle carries."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgekit.lab.figures import Figures
+from edgekit.runtime.bundle import PROBE, Bundle, Tensors
+from edgekit.runtime.decode import class_axis
+
+# Rounding that differs in one layer grows through a quantized network, so equal bits cannot be asked for.
+MOST_ERROR = 0.25
+MOST_CHANGED_IDS = 0.1
+
+
+def probe(bundle: Bundle, side: str) -> Tensors:
+    """The probe's "input" or "output" tensors, by name."""
+    arrays = bundle.arrays(PROBE).items()
+    return {key.removeprefix(f"{side}/"): array for key, array in arrays if key.startswith(f"{side}/")}
+
+
+def compare(bundle: Bundle, board: Tensors) -> Figures:
+    """`board` holds the board's outputs for the probe's inputs."""
+    errors = {name: _error(expected, board[name]) for name, expected in _expected(bundle).items()}
+    faults = [f"'{name}' {fault}" for name, (_, fault) in errors.items() if fault]
+    worst = max(error for error, _ in errors.values())
+    detail = "; ".join(faults) or f"the outputs differ from the simulation's by {worst:.2%}"
+    return {"passed": not faults, "error": worst, "detail": detail}
+
+
+def _expected(bundle: Bundle) -> Tensors:
+    simulated, processing = probe(bundle, "output"), bundle.manifest["processing"]
+    if not bundle.deploy.get("argmax"):
+        return simulated
+    names = [output["name"] for output in bundle.manifest["signature"]["outputs"]]
+    scores = simulated[names[processing["output"]["index"]]]
+    axis = class_axis(scores.shape, (processing["image"]["height"], processing["image"]["width"]))
+    return {bundle.deploy["outputs"][0]["name"]: scores.argmax(axis)}
+
+
+def _error(expected: np.ndarray, actual: np.ndarray) -> tuple[float, str]:
+    if expected.size != actual.size:
+        return 1.0, f"has the shape {list(actual.shape)}, not {list(expected.shape)}"
+    actual = actual.reshape(expected.shape)
+    if not expected.size:
+        return 0.0, ""
+    if expected.dtype.kind != "f":
+        return _id_error(expected, actual)
+    finite = np.isfinite(expected)
+    if not np.isfinite(actual[finite]).all():
+        return 1.0, "holds NaN or infinity"
+    error = max(_relative(expected[part & finite], actual[part & finite]) for part in _parts(expected))
+    return error, f"differs by {error:.0%} (limit {MOST_ERROR:.0%})" if error > MOST_ERROR else ""
+
+
+def _id_error(expected: np.ndarray, actual: np.ndarray) -> tuple[float, str]:
+    changed = float(np.mean(expected != actual))
+    if np.ptp(actual.astype(np.int64)) == 0 and changed > 0.01:  # most of a class map can be background
+        return changed, "holds one value only"
+    fault = f"differs in {changed:.0%} of its ids (limit {MOST_CHANGED_IDS:.0%})"
+    return changed, fault if changed > MOST_CHANGED_IDS else ""
+
+
+def _parts(expected: np.ndarray) -> Iterator[np.ndarray]:
+    """The whole, and a detector's scores alone: beside pixel coordinates, lost scores would go unseen."""
+    yield np.ones(expected.shape, bool)
+    if expected.ndim == 3:
+        in_unit_range = (expected >= 0) & (expected <= 1)
+        per_anchor = 1 if expected.shape[1] > expected.shape[2] else 2
+        scores = np.broadcast_to(in_unit_range.all(axis=per_anchor, keepdims=True), expected.shape)
+        if scores.any() and expected[scores].max() > 0.1:
+            yield scores
+
+
+def _relative(expected: np.ndarray, actual: np.ndarray) -> float:
+    """Against how much the tensor varies, so that a constant output is wrong whatever its level."""
+    expected = expected.astype(np.float64)
+    scale = max(np.linalg.norm(expected - expected.mean()), 0.1 * np.linalg.norm(expected), 1e-6)
+    return float(np.linalg.norm(expected - actual) / scale)
