@@ -1,12 +1,16 @@
 """What compression hands to a backend: a float graph, and the integer grids that its values lie on."""
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 
+from edgekit.cache import Arrays, as_array
 from edgekit.graph.layers import Layer
 from edgekit.graph.nodes import input_of, is_op, name_of
+from edgekit.graph.rewrite import Rewrite
 from edgekit.target import Precision
 
 
@@ -53,6 +57,7 @@ class Plan:
     host: frozenset[str] = frozenset()  # names of the nodes that the accelerator leaves to the CPU
     peaks: dict[str, float] = field(default_factory=dict)  # largest magnitudes met, on float16 targets
     errors: dict[str, float] = field(default_factory=dict)  # each fitted layer's output SQNR, in dB
+    approximations: list[Rewrite] = field(default_factory=list)
 
     def grid(self, value: ir.Value | None) -> Grid | None:
         return None if value is None else self.grids.get(value.name or "")
@@ -69,12 +74,33 @@ class Plan:
 
     def copy(self) -> "Plan":
         """A plan that a backend may edit. Arrays are shared, as no pass writes into one."""
+        return replace(self, model=self.model.clone(), grids=dict(self.grids), integer=set(self.integer))
+
+    def to_arrays(self) -> Arrays:
+        facts = {
+            "precision": self.precision,
+            "grids": {name: [grid.zero, grid.low, grid.high] for name, grid in self.grids.items()},
+            "integer": sorted(self.integer),
+            "host": sorted(self.host),
+            "errors": self.errors,
+            "approximations": [astuple(rewrite) for rewrite in self.approximations],
+        }
+        scales = {f"scale{index}": grid.scale for index, grid in enumerate(self.grids.values())}
+        return {
+            "model": as_array(ir.to_proto(self.model).SerializeToString()),
+            "facts": as_array(facts),
+            **scales,
+        }
+
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> "Plan":
+        facts = json.loads(arrays["facts"].tobytes())
         return Plan(
-            self.model.clone(),
-            self.precision,
-            dict(self.grids),
-            set(self.integer),
-            self.host,
-            dict(self.peaks),
-            dict(self.errors),
+            ir.from_proto(onnx.ModelProto.FromString(arrays["model"].tobytes())),
+            facts["precision"],
+            {name: Grid(arrays[f"scale{i}"], *ends) for i, (name, ends) in enumerate(facts["grids"].items())},
+            set(facts["integer"]),
+            frozenset(facts["host"]),
+            errors=facts["errors"],
+            approximations=[Rewrite(*fields) for fields in facts["approximations"]],
         )

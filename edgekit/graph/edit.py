@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import onnx_ir as ir
@@ -11,6 +12,8 @@ from edgekit.graph.shapes import has_schema, infer
 
 Operand = ir.Value | np.ndarray | np.generic | float | Sequence[int] | None
 
+_TAKEN: WeakKeyDictionary[ir.Graph, set[str | None]] = WeakKeyDictionary()
+
 
 def graph_of(item: ir.Node | ir.Value) -> ir.Graph:
     assert item.graph is not None
@@ -19,12 +22,11 @@ def graph_of(item: ir.Node | ir.Value) -> ir.Graph:
 
 def fresh_name(graph: ir.Graph, stem: str) -> str:
     """A name that no node or value of the graph has."""
-    owner, taken = graph.meta.get("names", (None, set()))
-    if owner != id(graph):  # a clone inherits the metadata of its original
-        taken = {value.name for value in [*graph.inputs, *graph.initializers.values()]}
+    if graph not in _TAKEN:
+        _TAKEN[graph] = {value.name for value in [*graph.inputs, *graph.initializers.values()]}
         for node in graph.all_nodes():
-            taken.update([node.name], (value.name for value in node.outputs))
-        graph.meta["names"] = id(graph), taken
+            _TAKEN[graph].update([node.name], (value.name for value in node.outputs))
+    taken = _TAKEN[graph]
     name, count = stem, 1
     while name in taken:
         count += 1

@@ -7,12 +7,6 @@ from pydantic import Field
 from edgekit.target.table import Table
 
 
-class Speed(Table):
-    """Nanoseconds, where integers are not always faster. Pairs are (float, integer)."""
-
-    mac: tuple[float, float] = (0, 0)
-
-
 class Quantization(Table):
     # "layers": only the inputs of Conv and Gemm are integers, with floats in between.
     # "tensors": integers flow from operator to operator. "weights": only the stored weights are integers.
@@ -30,4 +24,4 @@ class Quantization(Table):
     quantize_skips: bool = False  # with "layers": also the shortcut into a residual Add
     # An operator is added to equalise across an activation where that removes this much relative noise.
     rescale_gain: float = 1e-4
-    speed: Speed | None = None
+    only_where_faster: bool = False  # the cost model decides, node by node, between integers and floats

@@ -1,17 +1,17 @@
 """Visiting the layers of a compressed network in order, each with the data to fit it to the float one."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import onnx_ir as ir
 
+from edgekit.compress.feeds import Feeds
 from edgekit.compress.fit.patches import Patches
 from edgekit.compress.fit.sweep import Sweep, sample_counts
 from edgekit.graph.layers import Layer, layers_of
 from edgekit.graph.nodes import input_of, is_float, is_op, reads, sole_consumer
-from edgekit.graph.session import Feed
 from edgekit.progress import track
 
 MAX_SAMPLES = 128
@@ -20,25 +20,6 @@ _MAX_ELEMENTS = 2**25  # in one layer's patches
 PN = int(os.environ.get("PN", 16))
 PMIN = int(os.environ.get("PMIN", 4096))
 SKIP = int(os.environ.get("SKIP", 1))
-
-
-@dataclass(frozen=True)
-class Feeds:
-    """Calibration samples that can be read again, by index."""
-
-    indices: Sequence[int]
-    read: Callable[[Sequence[int]], Iterable[Feed]]
-
-    def __len__(self) -> int:
-        return len(self.indices)
-
-    def __iter__(self) -> Iterator[Feed]:
-        return iter(self.read(self.indices))
-
-    def subset(self, count: int, start: int = 0) -> "Feeds":
-        """Samples `start` to `count` of a fixed shuffle, as folders are often sorted by class."""
-        order = np.random.default_rng(0).permutation(len(self))
-        return Feeds(sorted(self.indices[index] for index in order[start:count]), self.read)
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """One streaming pass over the samples that keeps a small sketch of every channel."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import onnx_ir as ir
 
+from edgekit.compress.feeds import Feeds
 from edgekit.data.threads import each_ahead
 from edgekit.graph.edit import Builder, fresh_name
 from edgekit.graph.nodes import name_of, shape_of, size_of
@@ -54,11 +55,12 @@ def channels_of(value: ir.Value) -> int:
     return shape_of(value)[1] if len(shape_of(value)) > 1 else 1
 
 
-def calibrate(model: ir.Model, names: Sequence[str], feeds: Iterable[Feed], count: int) -> dict[str, Sketch]:
-    """Sketch the named values over `count` feeds. Memory does not grow with their number."""
+def calibrate(model: ir.Model, names: Sequence[str], feeds: Feeds, *, detail: bool = True) -> list[Sketch]:
+    """Sketch the named values, with their extremes alone unless `detail`. Memory does not grow with the feeds."""
     if not names:
-        return {}
-    probe = _Probe(model, names, count)
+        return []
+    count = len(feeds)
+    probe = _Probe(model, names, count, detail)
     highs = lows = np.empty((0, sum(probe.channels)), np.float32)
     drawn = []
     for index, (high, low, rows) in enumerate(
@@ -76,17 +78,17 @@ def calibrate(model: ir.Model, names: Sequence[str], feeds: Iterable[Feed], coun
 class _Probe:
     """The model with reductions added, so that ONNX Runtime hands back three vectors and no feature map."""
 
-    def __init__(self, model: ir.Model, names: Sequence[str], count: int) -> None:
+    def __init__(self, model: ir.Model, names: Sequence[str], count: int, detail: bool) -> None:
         model = model.clone()
         graph = model.graph
         known = ir.convenience.create_value_mapping(graph)
         self.values = [known[name] for name in names]
-        self.count, self.stride = count, -(-count // _MIN_ROWS)
+        self.count, self.stride = count, -(-count // _MIN_ROWS) if detail else count
         self.channels = [channels_of(value) for value in self.values]
         self.areas = [size_of(value) // channels_of(value) for value in self.values]
         kept = -(-count // self.stride)
         self.draws = [
-            min(area, -(-max(_MIN_ROWS, _ELEMENTS // channels) // kept))
+            min(area, -(-max(_MIN_ROWS, _ELEMENTS // channels) // kept)) if detail else 1
             for area, channels in zip(self.areas, self.channels, strict=True)
         ]
         self.places: dict[tuple[int, int], ir.Value] = {}
@@ -125,19 +127,13 @@ class _Probe:
                 "Check the pre-processing under [input]."
             )
 
-    def sketches(self, highs: np.ndarray, lows: np.ndarray, drawn: np.ndarray) -> dict[str, Sketch]:
-        sketches, column, start = {}, 0, 0
-        for value, channels, area, draws in zip(
-            self.values, self.channels, self.areas, self.draws, strict=True
-        ):
-            rows = drawn[:, start : start + channels * draws].reshape(-1, channels, draws)
+    def sketches(self, highs: np.ndarray, lows: np.ndarray, drawn: np.ndarray) -> list[Sketch]:
+        sketches, column, start = [], 0, 0
+        for channels, area, draws in zip(self.channels, self.areas, self.draws, strict=True):
+            rows = drawn[:, start : start + channels * draws].reshape(-1, channels, draws).swapaxes(1, 2)
             own = slice(column, column + channels)
-            sketches[name_of(value)] = Sketch(
-                highs[:, own],
-                lows[:, own],
-                rows.swapaxes(1, 2).reshape(-1, channels),
-                area * self.count,
-                area,
+            sketches.append(
+                Sketch(highs[:, own], lows[:, own], rows.reshape(-1, channels), area * self.count, area)
             )
             column, start = column + channels, start + channels * draws
         return sketches

@@ -1,29 +1,29 @@
 """From a legal float graph to a plan: calibrate, equalise, place quantizers, put weights on grids."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-import numpy as np
 import onnx_ir as ir
 
-from edgekit.compress.fit.walk import Feeds
+from edgekit.cache import cached
+from edgekit.compress.feeds import Feeds
 from edgekit.compress.plan import Plan
-from edgekit.compress.quantize.calibrate import Sketch, calibrate, channels_of
+from edgekit.compress.quantize.calibrate import Sketch
 from edgekit.compress.quantize.equalise import equalise
+from edgekit.compress.quantize.measure import measure, measure_peaks
 from edgekit.compress.quantize.place import place_quantizers
-from edgekit.compress.quantize.regions import GATES, Regions, choose_regions, fused_activation
-from edgekit.compress.quantize.rescale import active_range, add_rescaling, gated_product
+from edgekit.compress.quantize.regions import FLOAT, Regions, choose_regions
+from edgekit.compress.quantize.rescale import add_rescaling
 from edgekit.compress.quantize.scaling import Scaling
 from edgekit.compress.quantize.sensitivity import Sensitivity
 from edgekit.compress.quantize.weights import Weights
-from edgekit.graph.channels import rearranges
-from edgekit.graph.layers import as_layer, layers_of
-from edgekit.graph.nodes import clip_bounds, is_float, is_op, name_of, size_of
+from edgekit.graph.layers import layers_of
+from edgekit.graph.load import model_digest
+from edgekit.graph.nodes import name_of
 from edgekit.graph.rewrite import Rewrite
-from edgekit.target import Precision
-from edgekit.target.quantization import Quantization
+from edgekit.target import Precision, Target
 
 Effort = Literal["fast", "full"]
 
@@ -34,86 +34,75 @@ class Quantizer:
 
     model: ir.Model
     feeds: Feeds
-    rules: Quantization
+    target: Target
     precision: Precision
-    excluded: frozenset[str] = frozenset()  # nodes that stay in float
+    effort: Effort = "full"
+    host: frozenset[str] = frozenset()  # nodes off the accelerator
+    float_only: frozenset[str] = frozenset()  # layers that the target cannot quantize
     approximate: Callable[[ir.Model], list[Rewrite]] = lambda model: []
     constrain: Callable[[Plan], None] = lambda plan: None
-    approximations: list[Rewrite] = field(default_factory=list, init=False)
 
-    @cached_property
-    def sketches(self) -> dict[str, Sketch]:
-        return _measure(self.model, self.feeds, self.rules, {})
+    @property
+    def ladder(self) -> list[int]:
+        """The widths that layers can be lifted to, in order."""
+        if self.precision in ("fp32", "fp16"):
+            return []
+        return [8] * (self.precision != "int8") + [FLOAT] * self.target.quantization.float_layers
 
-    def regions(self, model: ir.Model, lifted: Mapping[str, int]) -> Regions:
-        return choose_regions(model, self.rules, self.precision, self.excluded, lifted)
-
-    def plan(self, effort: Effort, lifted: Mapping[str, int]) -> Plan:
-        teacher, sketches = self.model.clone(), dict(self.sketches)
-        regions = self.regions(teacher, lifted)
-        if self.rules.placement != "weights":
-            add_rescaling(teacher, sketches, regions, self.rules)
-        equalise(teacher, sketches, regions, self.rules)
-        student = teacher.clone()
-        self.approximations = self.approximate(student)
-        if self.approximations:
-            regions = self.regions(student, lifted)
-            sketches = _measure(student, self.feeds.subset(32), self.rules, sketches)
-        sensitivity = Sensitivity(Scaling(student, sketches))
-        plan = Plan(student, self.precision, integer=regions.integer)
-        inputs = {layer.name: sketches[name_of(layer.input)] for layer in layers_of(student)}
-        place_quantizers(plan, regions, self.rules, sensitivity)
-        weights = Weights(plan, regions.weight_bits, self.rules)
-        if effort == "fast" or self.rules.scales == "power-of-two":
-            weights.round_to_nearest(inputs)
-            self.constrain(plan)
-        if effort == "full":
-            weights.fit(teacher, self.feeds)
-            self.constrain(plan)
+    def plan(self, lifted: Mapping[str, int]) -> Plan:
+        if self.precision in ("fp32", "fp16"):
+            plan = Plan(self.model.clone(), self.precision, host=self.host)
+        elif self.effort == "fast":
+            plan = self._quantize(lifted, "fast")[0]
+        else:
+            key = [self._digest, self.feeds.key, self.target.model_dump(mode="json"), self.precision, lifted]
+            plan = Plan.from_arrays(
+                cached("plan", key, lambda: self._quantize(lifted, "full")[0].to_arrays())
+            )
+        if self.target.float_type == "float16" and self.precision != "fp32":
+            plan.peaks = measure_peaks(plan.model, self.feeds)
         return plan
 
+    def damage(self, lifted: Mapping[str, int], bits: int) -> dict[str, float]:
+        """The output noise that comes from each layer which has fewer than `bits`."""
+        from edgekit.compress.quantize.damage import layer_damage
 
-def _measure(
-    model: ir.Model, feeds: Feeds, rules: Quantization, known: Mapping[str, Sketch]
-) -> dict[str, Sketch]:
-    """Sketches of every value that some plan may need, beyond those `known`."""
-    values = [*model.graph.inputs, *(value for node in model.graph for value in node.outputs)]
-    values = [value for value in values if is_float(value) and size_of(value) and value.name not in known]
-    fixed = {
-        name_of(value): Sketch.of(np.linspace(0, 1, 8), channels_of(value))
-        for value in values
-        if _is_gate_output(value)
-    }
-    values = [value for value in values if value.name not in fixed and _is_needed(value, rules)]
-    measured = calibrate(model, [name_of(value) for value in values], feeds, len(feeds))
-    return {
-        **known,
-        **fixed,
-        **{name_of(value): measured[name_of(value)].clipped(*_seen_range(value)) for value in values},
-    }
+        plan, teacher, regions = self._quantize(lifted, "fast")
+        names = [name for name, own in regions.weight_bits.items() if own < bits]
+        known = {layer.name for layer in layers_of(self.model)}
+        return layer_damage(plan, teacher, self.feeds, [name for name in names if name in known])
 
+    @cached_property
+    def _digest(self) -> str:
+        return model_digest(self.model)
 
-def _is_gate_output(value: ir.Value) -> bool:
-    return is_op(value.producer(), *GATES) and not any(map(as_layer, value.consumers()))
+    @cached_property
+    def _sketches(self) -> dict[str, Sketch]:
+        return measure(self.model, self.feeds, self.target.quantization, {})
 
+    def _regions(self, model: ir.Model, lifted: Mapping[str, int]) -> Regions:
+        return choose_regions(model, self.target, self.precision, self.host | self.float_only, lifted)
 
-def _is_needed(value: ir.Value, rules: Quantization) -> bool:
-    producer, consumers = value.producer(), value.consumers()
-    if any(map(as_layer, consumers)) or is_op(producer, "Clip"):
-        return True
-    if rules.placement != "tensors":
-        return rules.quantize_skips and any(is_op(node, "Add") for node in consumers)
-    return producer is None or not (rearranges(producer) or fused_activation(producer, rules))
-
-
-def _seen_range(value: ir.Value) -> tuple[float, float]:
-    """The part of a value's range that the activation after it tells apart."""
-    consumers = value.consumers()
-    gate = next((node for node in consumers if is_op(node, *GATES)), None)
-    if value.is_graph_output():
-        return -np.inf, np.inf
-    if gate is not None and len(consumers) == 1:
-        return active_range(gate)
-    if gate is not None and set(consumers) == {gate, gated_product(gate)}:
-        return active_range(gate)[0], np.inf
-    return (len(consumers) == 1 and clip_bounds(consumers[0])) or (-np.inf, np.inf)
+    def _quantize(self, lifted: Mapping[str, int], effort: Effort) -> tuple[Plan, ir.Model, Regions]:
+        """The plan, the equalised float model that it stands for, and its regions."""
+        rules, teacher, sketches = self.target.quantization, self.model.clone(), dict(self._sketches)
+        regions = self._regions(teacher, lifted)
+        add_rescaling(teacher, sketches, regions, rules)
+        equalise(teacher, sketches, regions, rules)
+        student = teacher.clone()
+        if approximations := self.approximate(student):
+            regions = self._regions(student, lifted)
+            sketches = measure(student, self.feeds.subset(32), rules, sketches)
+        plan = Plan(
+            student, self.precision, integer=regions.integer, host=self.host, approximations=approximations
+        )
+        inputs = {layer.name: sketches[name_of(layer.input)] for layer in layers_of(student)}
+        place_quantizers(plan, regions, rules, Sensitivity(Scaling(student, sketches)))
+        weights = Weights(plan, regions.weight_bits, rules)
+        if effort == "fast" or rules.scales == "power-of-two":  # shift limits tie weight grids to the others
+            weights.round_to_nearest(inputs)
+        if effort == "full":
+            self.constrain(plan)
+            weights.fit(teacher, self.feeds)
+        self.constrain(plan)
+        return plan, teacher, regions

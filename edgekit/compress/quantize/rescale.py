@@ -18,6 +18,8 @@ def add_rescaling(
     model: ir.Model, sketches: dict[str, Sketch], regions: Regions, rules: Quantization
 ) -> None:
     """Add products by 1, which equalisation then sets, wherever they would remove enough noise."""
+    if not regions.integer:
+        return
     sensitivity = Sensitivity(Scaling(model, sketches))
 
     def gain(value: ir.Value) -> float:

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import onnx_ir as ir
 
-from edgekit.compress.fit.walk import Feeds, Visit, walk
+from edgekit.compress.feeds import Feeds
+from edgekit.compress.fit.walk import Visit, walk
 from edgekit.compress.plan import Grid, Plan
 from edgekit.compress.quantize.calibrate import Sketch
 from edgekit.compress.quantize.grids import bias_grid, weight_grid, weight_limits

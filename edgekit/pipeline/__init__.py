@@ -1,0 +1,105 @@
+"""`edgekit.compile`: from a trained model to a compressed, checked bundle."""
+
+import os
+from pathlib import Path
+
+import onnx_ir as ir
+
+from edgekit.backends import backend_for
+from edgekit.backends.protocol import Backend, Legality
+from edgekit.backends.storage import to_bytes
+from edgekit.bundle import check_destination
+from edgekit.compress.budget import Trial, search
+from edgekit.compress.plan import Plan
+from edgekit.compress.quantize.quantizer import Quantizer
+from edgekit.config import Config
+from edgekit.pipeline.admission import admit
+from edgekit.pipeline.finishing import Compiled, finish
+from edgekit.pipeline.judge import Judge, Verdict, judge_for
+from edgekit.pipeline.manifest import describe_compile
+from edgekit.pipeline.settings import Settings, check_arguments, settings_for
+from edgekit.pipeline.writing import write_bundle
+from edgekit.project import StrPath, open_project
+from edgekit.runtime.errors import InputError
+
+
+def compile(
+    model: StrPath | None = None,
+    *,
+    target: StrPath | None = None,
+    calib: StrPath | None = None,
+    val: StrPath | None = None,
+    labels: StrPath | None = None,
+    config: StrPath | Config | None = None,
+    output: StrPath | None = None,
+    precision: str | None = None,
+    prune: float | str | None = None,
+    recover: float | None = None,
+    max_drop: float | str | None = None,
+    effort: str | None = None,
+    device: str | None = None,
+    prepare_only: bool = False,
+) -> Compiled:
+    """Compile a model for a target, or finish a prepared bundle. What is left out comes from edgekit.toml."""
+    arguments = check_arguments(
+        target=target and os.fspath(target),
+        output=output and os.fspath(output),
+        precision=precision,
+        prune=prune,
+        recover=recover,
+        max_drop=max_drop,
+        effort=effort,
+    )
+    if device:
+        from edgekit.lab.device import Device
+
+        Device.parse(device)
+    if model and Path(model).is_dir():
+        if arguments or calib or val or labels:
+            raise InputError(
+                f"{model} is a folder, so it can only be finished as it is. To change it, compile its model."
+            )
+        return finish(Path(model), device, prepare_only)
+
+    project = open_project(model, config, calib, val, labels)
+    settings = settings_for(project, arguments)
+    check_destination(settings.output)
+    admit(project, settings)
+    backend = backend_for(settings.target)
+    legal, legality = _legalise(project.model, backend)
+    judge = judge_for(project, settings)
+    trial = _quantize(legal, legality, backend, settings, judge)
+    write_bundle(settings.output, describe_compile(project, settings, legality, trial), backend, trial, judge)
+    return finish(settings.output, device, prepare_only)
+
+
+def _legalise(model: ir.Model, backend: Backend) -> tuple[ir.Model, Legality]:
+    model = model.clone()
+    legality = backend.legalise(model)
+    if refused := legality.refused:
+        more = f"\n`edgekit check` lists {len(refused) - 1} more." if len(refused) > 1 else ""
+        raise InputError(f"{backend.target.name}: {refused[0]}{more}")
+    return model, legality
+
+
+def _quantize(
+    model: ir.Model, legality: Legality, backend: Backend, settings: Settings, judge: Judge
+) -> Trial[Verdict]:
+    def assess(plan: Plan) -> Verdict:
+        return judge(to_bytes(backend.simulate(plan), short_names=True))
+
+    if judge.feeds is None:  # float32 needs no data
+        plan = Plan(model, settings.precision, host=legality.host)
+        return Trial(plan, assess(plan), {})
+    quantizer = Quantizer(
+        model,
+        judge.feeds,
+        settings.target,
+        settings.precision,
+        settings.effort,
+        legality.host,
+        legality.float_only,
+        lambda model: backend.approximate(model, legality.host),
+        backend.constrain,
+    )
+    return search(quantizer, assess)

@@ -1,0 +1,181 @@
+"""Judging a compressed model: by its drop on labelled data or, without labels, by its likeness to the float one."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from edgekit.cache import Arrays, as_array, cached
+from edgekit.compress.feeds import Feeds
+from edgekit.data.labelled import LabelledSet
+from edgekit.graph.load import model_digest
+from edgekit.graph.session import Session
+from edgekit.metrics import Scores, drop, score
+from edgekit.metrics.fidelity import Noise, agreement
+from edgekit.pipeline.settings import Settings
+from edgekit.project import Project
+from edgekit.runtime.decode import Classification, Decoder, Prediction, Regression, split_batch
+
+FLOOR_DB = (
+    3.0  # below this, the error is half as strong as the output's own variation: the model has collapsed
+)
+# Layers are lifted until every output reaches this. A choice between classes forgives more than a measurement.
+_AIM_DB = {"depth": 20.0, "regress": 20.0}
+_DEFAULT_AIM_DB = 10.0
+_HELD_ASIDE = 16
+_MOST_UNLABELLED = 64
+
+
+@dataclass(frozen=True)
+class Verdict:
+    model: bytes  # simulated.onnx
+    session: Session
+    excess: float  # over the budget, if above zero
+    figures: dict[str, Any]
+    gates: list[dict[str, Any]]
+    scores: Scores | None = None
+
+
+class Judge(ABC):
+    def __init__(self, project: Project, settings: Settings, feeds: Feeds | None) -> None:
+        self.project, self.settings = project, settings
+        self.feeds = feeds  # what compression may learn from
+
+    @cached_property
+    def float_session(self) -> Session:
+        return Session(self.project.model)
+
+    @abstractmethod
+    def __call__(self, model: bytes) -> Verdict: ...
+
+    @abstractmethod
+    def excuse(self, pruned: Session) -> None:
+        """Measure what a requested cut costs, and count only further loss against the default budget."""
+
+
+def judge_for(project: Project, settings: Settings) -> Judge:
+    feeds = None if project.calib is None else Feeds.all_of(project.calib)
+    if project.val is not None:
+        return Labelled(project, settings, feeds, project.val)
+    if project.unlabelled_val is not None:
+        return Unlabelled(
+            project, settings, feeds, Feeds.all_of(project.unlabelled_val).subset(_MOST_UNLABELLED)
+        )
+    if feeds is None or len(feeds) < 4:  # too few to spare any
+        return Unlabelled(project, settings, feeds, feeds)
+    aside = min(_HELD_ASIDE, max(1, len(feeds) // 8))
+    return Unlabelled(project, settings, feeds.subset(len(feeds), start=aside), feeds.subset(aside))
+
+
+class Labelled(Judge):
+    def __init__(
+        self, project: Project, settings: Settings, feeds: Feeds | None, labelled: LabelledSet
+    ) -> None:
+        super().__init__(project, settings, feeds)
+        self.labelled = labelled
+        self.float_scores = self._score_float()  # first, so that bad validation data stops a compile early
+        self._pruned: Scores | None = None
+
+    def excuse(self, pruned: Session) -> None:
+        self._pruned = score(pruned, self.labelled, "Scoring the pruned model")
+
+    def __call__(self, model: bytes) -> Verdict:
+        session = Session(model)
+        scores, limit = score(session, self.labelled), self.settings.max_drop
+        total = counted = drop(self.float_scores, scores)
+        accuracy = {
+            "origin": "simulated",
+            "float": self.float_scores.to_json(),
+            "compressed": scores.to_json(),
+            "drop": total.to_json(),
+        }
+        if self._pruned is not None:
+            accuracy["pruning_drop"] = drop(self.float_scores, self._pruned).to_json()
+            if not self.settings.explicit_drop:
+                counted = drop(self._pruned, scores)
+        if limit is None:
+            return Verdict(model, session, 0.0, {"accuracy": accuracy}, [], scores)
+        beyond = "" if counted is total else " beyond the cost of the pruning"
+        detail = (
+            f"{scores.metric} drops by {counted.value:.2f} {counted.unit}{beyond}; the budget is {limit:g}"
+        )
+        excess = counted.value - limit if np.isfinite(counted.value) else np.inf
+        return Verdict(
+            model, session, excess, {"accuracy": accuracy}, [_gate("max-drop", excess, detail)], scores
+        )
+
+    def _score_float(self) -> Scores:
+        def compute() -> Arrays:
+            scores = score(self.float_session, self.labelled, "Scoring the float model")
+            facts = [scores.metric, scores.value, scores.details, scores.notes]
+            return {"facts": as_array(facts), "per_image": scores.per_image, "resampled": scores.resampled}
+
+        data = self.project.config.data.model_dump(mode="json", exclude={"calib"})
+        arrays = cached("scores", [model_digest(self.project.model), self.labelled.digest, data], compute)
+        metric, value, details, notes = json.loads(arrays["facts"].tobytes())
+        names = self.labelled.samples.names
+        return Scores(
+            metric, value, details, arrays["per_image"], lambda _: arrays["resampled"], names, notes
+        )
+
+
+class Unlabelled(Judge):
+    def __init__(self, project: Project, settings: Settings, feeds: Feeds | None, held: Feeds | None) -> None:
+        super().__init__(project, settings, feeds)
+        self._held = held
+        self._pruned: Session | None = None
+
+    def excuse(self, pruned: Session) -> None:
+        self._pruned = pruned
+
+    def __call__(self, model: bytes) -> Verdict:
+        figures: dict[str, Any] = {
+            "accuracy": {"origin": "not measured", "reason": "no labelled data was given"}
+        }
+        session = Session(model)
+        if self._held is None:
+            return Verdict(model, session, 0.0, figures, [])
+        figures["fidelity"] = counted = self._compare(self.float_session, session, self._held)
+        if self.settings.max_drop is None:
+            return Verdict(model, session, 0.0, figures, [])
+        if self._pruned is not None:
+            counted = self._compare(self._pruned, session, self._held)
+        output, worst = min(counted["sqnr_db"].items(), key=lambda item: item[1])
+        detail = (
+            f"output '{output}' has an SQNR of {worst:.1f} dB; under {FLOOR_DB:g} dB a model has collapsed"
+        )
+        aim = _AIM_DB.get(self.project.config.task or "", _DEFAULT_AIM_DB)
+        return Verdict(model, session, aim - worst, figures, [_gate("collapse", FLOOR_DB - worst, detail)])
+
+    def _compare(self, reference: Session, session: Session, held: Feeds) -> dict[str, Any]:
+        processing, noise, agreed = self.project.processing, Noise(), np.zeros(2)
+        decode = Decoder(processing, self.project.decoder_folder) if processing["task"] else _guess_classes
+        for feed in held:
+            outputs = reference(feed), session(feed)
+            noise.add(*outputs)
+            for expected, actual in zip(
+                *(split_batch(each, held.samples.batch) for each in outputs), strict=True
+            ):
+                agreed += agreement(decode(expected, None), decode(actual, None))
+        names = [spec.name for spec in self.project.signature.outputs]
+        return {
+            "origin": "simulated",
+            "samples": len(held) * held.samples.batch,
+            "held_aside": held is not self.feeds,
+            "sqnr_db": dict(zip(names, noise.decibels(), strict=True)),
+            "agreement": float(agreed[0] / agreed[1]) if agreed[1] else None,
+        }
+
+
+def _guess_classes(outputs: Sequence[np.ndarray], _: object) -> Prediction:
+    """With no task, one row of scores is still worth comparing by its largest."""
+    row = len(outputs) == 1 and outputs[0].ndim == 2 and outputs[0].shape[0] == 1 < outputs[0].size
+    return Classification(outputs[0][0]) if row else Regression(outputs[0])
+
+
+def _gate(name: str, excess: float, detail: str) -> dict[str, Any]:
+    return {"name": name, "passed": bool(excess <= 0), "detail": detail}

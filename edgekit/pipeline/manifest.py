@@ -1,0 +1,134 @@
+"""What a manifest says about a compile: its figures, each with its origin, and its layers."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+import edgekit
+from edgekit.backends.protocol import Legality
+from edgekit.cache import library_versions
+from edgekit.compress.budget import Trial, describe_bits
+from edgekit.compress.plan import Plan
+from edgekit.data.samples import some
+from edgekit.graph.layers import LAYER_OPS, Layer, as_layer, layers_of
+from edgekit.graph.load import model_digest
+from edgekit.graph.nodes import describe, is_op
+from edgekit.pipeline.judge import Verdict
+from edgekit.pipeline.settings import Settings
+from edgekit.project import Project
+from edgekit.runtime.bundle import FORMAT
+from edgekit.runtime.files import sha256
+
+
+def describe_compile(
+    project: Project, settings: Settings, legality: Legality, trial: Trial[Verdict]
+) -> dict[str, Any]:
+    """The manifest, but for what lowering adds: the deploy table and the files."""
+    plan, source, signature = trial.plan, project.source, asdict(project.signature)
+    return {
+        "format": FORMAT,
+        "edgekit": edgekit.__version__,
+        "status": "prepared",
+        "source": {
+            "path": str(source),
+            "sha256": sha256(source) if isinstance(source, Path) else None,
+            "graph_sha256": model_digest(project.model),  # covers external weights too
+        },
+        "versions": library_versions(),
+        "settings": settings.to_json(),
+        "target": settings.target.model_dump(mode="json"),
+        "signature": {side: signature[side] for side in ("inputs", "outputs")},
+        "processing": project.processing,
+        "data": project.config.data.model_dump(mode="json"),
+        "gates": trial.verdict.gates,
+        "figures": _size_figures(project, plan) | trial.verdict.figures,
+        "layers": _layer_rows(project.model, trial, settings),
+        "rewrites": [asdict(rewrite) for rewrite in [*legality.rewrites, *plan.approximations]],
+        "notes": _notes(settings, legality, trial),
+    }
+
+
+def _size_figures(project: Project, plan: Plan) -> dict[str, Any]:
+    before, after = layers_of(project.model), layers_of(plan.model)
+    macs = sum(layer.macs for layer in after)
+    integer = sum(layer.macs for layer in after if layer.name in plan.integer)
+    return {
+        "weight_bytes": {
+            "origin": "measured",
+            "before": sum(4 * (layer.weight.size + layer.bias.size) for layer in before),
+            "after": sum(_stored_bytes(layer, plan) for layer in after),
+        },
+        "macs": {"origin": "measured", "before": sum(layer.macs for layer in before), "after": macs},
+        "integer_share": {"origin": "measured", "value": integer / macs if macs else 0.0},
+    }
+
+
+def _stored_bytes(layer: Layer, plan: Plan) -> int:
+    grid = plan.weight_grid(layer)
+    if grid is None:
+        return (2 if plan.precision == "fp16" else 4) * (layer.weight.size + layer.bias.size)
+    return layer.weight.size // (2 if grid.bits <= 4 else 1) + 4 * (layer.bias.size + grid.scale.size)
+
+
+def _layer_rows(source: ir.Model, trial: Trial[Verdict], settings: Settings) -> list[dict[str, Any]]:
+    widths = {layer.name: layer.out_channels for layer in layers_of(source)}
+    return [
+        {
+            "name": layer.name,
+            "op": layer.node.op_type,
+            "precision": _precision(layer, trial.plan, settings),
+            "integer": layer.name in trial.plan.integer,
+            "lifted": layer.name in trial.lifted,
+            "channels": layer.out_channels,
+            "source_channels": widths.get(layer.name),
+            "macs": layer.macs,
+            "sqnr_db": trial.plan.errors.get(layer.name),
+        }
+        for layer in layers_of(trial.plan.model)
+    ]
+
+
+def _precision(layer: Layer, plan: Plan, settings: Settings) -> str:
+    half = (
+        settings.target.float_type == "float16" and plan.precision != "fp32" and layer.name not in plan.host
+    )
+    weight, source = plan.weight_grid(layer), plan.grid(layer.input)
+    if weight is None:
+        return "fp16" if half else "fp32"
+    stored = f"w{4 if weight.bits <= 4 else 8}"
+    if layer.name not in plan.integer or source is None:
+        return f"{stored}-{'fp16' if half else 'fp32'}"
+    return "int8" if (stored, source.bits) == ("w8", 8) else f"{stored}a{source.bits}"
+
+
+def _notes(settings: Settings, legality: Legality, trial: Trial[Verdict]) -> list[str]:
+    notes = []
+    if caveat := settings.target.emulated.get(settings.precision):
+        notes.append(f"{settings.precision} on {settings.target.name}: {caveat.rstrip('.')}.")
+    for bits in sorted(set(trial.lifted.values())):
+        names = [name for name, own in trial.lifted.items() if own == bits]
+        notes.append(f"Lifted to {describe_bits(bits)} to protect accuracy: {some(names, 8)}.")
+    if trial.lifted and trial.verdict.scores:
+        notes.append(
+            "The layers were ranked on calibration data. The labelled set only chose how many to lift, which "
+            "makes its drop slightly optimistic."
+        )
+    for rule, count in Counter(rewrite.rule for rewrite in trial.plan.approximations).items():
+        notes.append(f"Inexact rewrite at {count} nodes: {rule}. Its cost is part of the figures.")
+    if unknown := [describe(node) for node in trial.plan.model.graph if _untouched(node)]:
+        notes.append(
+            f"Left in float with all their channels, as edgekit cannot compress them: {some(unknown)}."
+        )
+    if legality.unconfirmed:
+        notes.append(f"Not confirmed by the vendor: {some(legality.unconfirmed, 2)}")
+    return notes
+
+
+def _untouched(node: ir.Node) -> bool:
+    weighted = is_op(
+        node, *LAYER_OPS, "MatMul", "Einsum", "LSTM", "GRU", "RNN", "DeformConv", "If", "Loop", "Scan"
+    )
+    return bool(node.domain) or (weighted and as_layer(node) is None)
