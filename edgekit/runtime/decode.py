@@ -161,7 +161,7 @@ def class_planes(tensor: np.ndarray, size: Optional[Tuple[int, int]]) -> np.ndar
     """One frame's map as [channels, H, W], however the model lays it out."""
     if tensor.ndim == 4:
         return np.asarray(tensor[0] if class_axis(tensor.shape, size) == 1 else tensor[0].transpose(2, 0, 1))
-    if tensor.ndim in (2, 3):
+    if tensor.ndim in (2, 3) and tensor.shape[-2] > 1:
         return tensor.reshape((-1, *tensor.shape[-2:]))
     raise InputError(
         "The task needs a map, but the output's shape is {}. Check `task` and [output] name.".format(

@@ -185,7 +185,7 @@ def _anchor_rows(outputs: Outputs, size: Size, settings: Settings, lead: int, pe
     """An Ultralytics head with a row for each anchor, whichever way round it was exported."""
     rows = _table(outputs[settings["index"]], 1)
     counts = [per_cell * len(cells) for cells in _pyramids(size)]
-    if len(rows) not in counts and (rows.shape[1] in counts or rows.shape[1] > len(rows)):
+    if (rows.shape[1] in counts, rows.shape[1]) > (len(rows) in counts, len(rows)):
         rows = rows.T
     _require(rows.shape[1] > lead)
     # Instance segmenters add mask weights after the classes, and their masks as a second output.
