@@ -118,9 +118,11 @@ class Labelled(Judge):
         arrays = cached("scores", [model_digest(self.project.model), self.labelled.digest, data], compute)
         metric, value, details, notes = json.loads(arrays["facts"].tobytes())
         names = self.labelled.samples.names
-        return Scores(
+        scores = Scores(
             metric, value, details, arrays["per_image"], lambda _: arrays["resampled"], names, notes
         )
+        scores.resampled = arrays["resampled"]  # a large set would otherwise be resampled in several parts
+        return scores
 
 
 class Unlabelled(Judge):
