@@ -27,6 +27,7 @@ ATC: tuple[Spelling, ...] = (
     ("nearest", "asymmetric", "floor"),
     *(("linear", coordinates, "") for coordinates in _COORDINATES[:3]),
 )
+DPU: tuple[Spelling, ...] = (ATC[0], ("linear", "asymmetric", ""), ("linear", "half_pixel", ""))
 TENSORRT: tuple[Spelling, ...] = (
     *(("nearest", coordinates, rounding) for coordinates in _COORDINATES for rounding in _ROUNDINGS),
     *(("linear", coordinates, "") for coordinates in _COORDINATES),
@@ -141,3 +142,6 @@ RULES = {
     )
     for name, spellings in {"atc-resize": ATC, "tensorrt-resize": TENSORRT}.items()
 }
+RULES["dpu-resize"] = (
+    Rule("Resize in a mode that the DPU has", ("Resize",), partial(_respell, spellings=DPU)),
+)

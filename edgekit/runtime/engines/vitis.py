@@ -53,13 +53,17 @@ class VitisEngine(Engine):
         self._inputs = _buffers(self._runner.get_input_tensors(), input_names(bundle))
         self._declared = {port.name: port for port in declared_outputs(bundle)}
         self._outputs = _buffers(self._runner.get_output_tensors(), {name: name for name in self._declared})
+        # A model that is channels-last or takes vectors is fed in its own shape: the bytes lie the same.
+        entries = {entry["name"]: entry for entry in bundle.deploy["inputs"]}
+        fed = [entries[buffer.port.name] for buffer in self._inputs]
+        self._fed = [Port(entry["name"], tuple(entry["shape"]), entry["dtype"]) for entry in fed]
         self._scratch = [np.empty(buffer.port.shape, np.float32) for buffer in self._inputs]
         self.details = {"fingerprint": hex(fingerprint)}
 
     def _run(self, feeds: Tensors) -> Tensors:
-        for buffer, scratch in zip(self._inputs, self._scratch):
+        for buffer, port, scratch in zip(self._inputs, self._fed, self._scratch):
             # The DPU rounds halves up, and VART would cast without rounding or clipping.
-            np.multiply(checked(feeds, buffer.port), buffer.scale, out=scratch)
+            np.multiply(checked(feeds, port).reshape(scratch.shape), buffer.scale, out=scratch)
             scratch += 0.5
             np.floor(scratch, out=scratch)
             np.clip(scratch, -128, 127, out=scratch)
