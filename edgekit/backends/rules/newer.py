@@ -21,7 +21,7 @@ from edgekit.graph.rewrite import Rule
 
 
 def _reduced(build: Builder, op_type: str, value: ir.Value) -> ir.Value:
-    return build.reduce(op_type, value, [len(shape_of(value)) - 1])
+    return build.reduce(op_type, value, [len(shape_of(value)) - 1], keep=True)
 
 
 def _reshaped(build: Builder, value: ir.Value, shape: tuple[int, ...]) -> ir.Value:
