@@ -17,10 +17,16 @@ _API = {
     "InputError": "edgekit.runtime.errors",
     "ToolError": "edgekit.runtime.errors",
     "bench": "edgekit.lab.benchmark",
+    "check": "edgekit.checking",
     "compile": "edgekit.pipeline",
+    "doctor": "edgekit.diagnosis",
     "eval": "edgekit.evaluation",
     "init": "edgekit.starter",
+    "package": "edgekit.release",
+    "report": "edgekit.reporting",
     "run": "edgekit.running",
+    "targets": "edgekit.target.listing",
+    "verify": "edgekit.release",
 }
 
 

@@ -10,10 +10,16 @@ import edgekit
 # In the order that `edgekit --help` shows them.
 COMMANDS: list[str] = [
     "init",
+    "check",
     "compile",
     "eval",
     "run",
     "bench",
+    "report",
+    "package",
+    "verify",
+    "targets",
+    "doctor",
 ]
 
 

@@ -21,7 +21,7 @@ _OTHER_FLOATS = (ir.DataType.FLOAT16, ir.DataType.BFLOAT16, ir.DataType.DOUBLE)
 
 
 def admit(project: Project, settings: Settings) -> None:
-    _require_float32(project)
+    require_float32(project)
     quantizing = settings.precision not in ("fp32", "fp16")
     if quantizing and not layers_of(project.model):
         raise InputError(
@@ -40,7 +40,7 @@ def admit(project: Project, settings: Settings) -> None:
         )
 
 
-def _require_float32(project: Project) -> None:
+def require_float32(project: Project) -> None:
     for node in project.model.graph.all_nodes():
         if any(mark in node.op_type for mark in _QUANTIZED):
             raise InputError(
