@@ -1,12 +1,6 @@
-"""The HTML report."""
+"""Reports on one bundle or several: an offline HTML page, and a Markdown summary for CI jobs."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
+from edgekit.reporting.pages import render, report
 from edgekit.reporting.worst import save_worst_images
 
-__all__ = ["render", "save_worst_images"]
-
-
-def render(folders: Sequence[Path]) -> str:
-    return "<!doctype html>"
+__all__ = ["render", "report", "save_worst_images"]

@@ -85,8 +85,9 @@ def _sharpness(period: float, blur: Floats) -> Floats:
     return np.clip(1.2 - 2 * blur / period, 0, 1)
 
 
-def _fraction(values: NDArray[np.floating]) -> NDArray[np.floating]:
-    return values - np.floor(values)
+def _fraction(values: NDArray[np.floating]) -> Floats:
+    fraction: Floats = values - np.floor(values)
+    return fraction
 
 
 def _noise(street: Street, u: Floats, v: Floats, grain: float) -> Floats:
