@@ -23,7 +23,7 @@ PerChannel = np.ndarray | float
 def depthwise(
     build: Builder, source: ir.Value, taps: np.ndarray, shift: PerChannel = 0.0, **attributes: list[int]
 ) -> ir.Value:
-    """A depthwise Conv. `taps` is one kernel for every channel, or broadcasts to [channel, 1, row, column]."""
+    """A depthwise Conv, whose `taps` broadcast to [channel, 1, row, column]."""
     channels = shape_of(source)[1]
     weight = np.broadcast_to(taps, (channels, 1, *taps.shape[-2:])).astype(np.float32)
     bias = np.broadcast_to(shift, channels).astype(np.float32)
@@ -51,7 +51,7 @@ def _lone_affine(node: ir.Node) -> bool:
 
 
 def prelu(node: ir.Node) -> bool:
-    """x + (1 - a) relu(-x). The factor goes inside the ReLU, and only a slope over 1 needs its sign after it."""
+    """x + (1 - a) relu(-x). The factor goes inside the ReLU; a slope over 1 needs its sign after it."""
     source = input_of(node)
     given = (
         np.array(attribute(node, "alpha", 0.01)) if node.op_type == "LeakyRelu" else constant_input(node, 1)

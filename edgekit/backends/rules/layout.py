@@ -10,7 +10,16 @@ from edgekit.backends.rules.movement import ancestors, is_map, trace
 from edgekit.graph.absorb import AFFINE_OPS
 from edgekit.graph.edit import Builder
 from edgekit.graph.layers import as_layer
-from edgekit.graph.nodes import attribute, constant, input_of, is_float, is_op, shape_of, size_of
+from edgekit.graph.nodes import (
+    attribute,
+    constant,
+    input_of,
+    is_float,
+    is_op,
+    shape_of,
+    size_of,
+    sole_consumer,
+)
 from edgekit.graph.normalise import NORMAL_FORM, RESHAPES, permutation
 from edgekit.graph.rewrite import Rule
 
@@ -73,7 +82,7 @@ def _hoist_transpose(node: ir.Node) -> bool:
     before = input_of(node).producer()
     if permutation(node) != _CHANNELS_FIRST or not is_op(before, *_ARITHMETIC, *ACTIVATIONS, "Concat"):
         return False
-    if not all(map(is_map, filter(is_float, before.inputs))) or len(before.outputs[0].uses()) > 1:
+    if not all(map(is_map, filter(is_float, before.inputs))) or sole_consumer(before.outputs[0]) is not node:
         return False
     build, operands = Builder(node), list[ir.Value | np.ndarray | None]()
     turned = {

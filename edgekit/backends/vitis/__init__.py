@@ -31,8 +31,8 @@ class Vitis(Backend):
         fingerprint = target.vendor.get("fingerprint", "")
         if not re.fullmatch(r"0[xX][0-9a-fA-F]{1,16}", fingerprint):
             raise InputError(
-                f"fingerprint = {fingerprint!r} is not a DPU's. Under [target], set it to the hexadecimal number "
-                'that `xdputil query` prints on the board, such as "0x101000056010407".'
+                f"fingerprint = {fingerprint!r} is not a DPU's. Under [target], set it to the number that "
+                '`xdputil query` prints on the board, such as "0x101000056010407".'
             )
         self.fingerprint = int(fingerprint, 16)
 

@@ -63,8 +63,10 @@ class Program:
             result = result_of(node)
             point = point_of(plan.grids[name_of(result)])
             self._steps[result] = self._moved(self._step(node, point), point, node)
+        # The compiler only hands out what nothing else reads, so a value that is also read gets a copy.
+        read = {source for step in self.steps for source in step.inputs}
         self.outputs = {
-            value: step
+            value: self._mean(step, (1, 1), step.point, step.node) if step in read else step
             for value, step in self._steps.items()
             if value.is_graph_output() or any(node.name in plan.host for node in value.consumers())
         }
@@ -121,7 +123,7 @@ class Program:
         return self._mean(source, (height, width), point, node)
 
     def _mean(self, source: Step, kernel: tuple[int, int], point: int, node: ir.Node) -> Step:
-        """A depthwise convolution whose taps are as equal as whole numbers can be, and add up to exactly 1."""
+        """A depthwise convolution whose taps are as equal as whole numbers can be, and add up to 1."""
         (_, channels, height, width), area = source.shape, math.prod(kernel)
         shift = min((127 * area).bit_length() - 1, MAX_CUT + point - source.point)
         taps = np.diff((np.arange(area + 1) << shift) // area).astype(np.int8).reshape(kernel)

@@ -1,13 +1,10 @@
 """From a float model to a DPU bundle, and the checks that every such bundle must pass."""
 
 import hashlib
-import shutil
-import subprocess
 from types import SimpleNamespace
 
 import numpy as np
 import onnx
-import pytest
 
 from edgekit.backends import backend_for
 from edgekit.backends.storage import to_bytes
@@ -81,11 +78,3 @@ def assert_faithful(folder, deploy, simulated, feed):
 def deployed(plan, folder, feed):
     deploy = ZCU102.lower(plan, {}, folder).deploy
     return assert_faithful(folder, deploy, onnx.load_from_string(to_bytes(ZCU102.simulate(plan))), feed)
-
-
-def libxir_subgraphs(path):
-    if not shutil.which("xir"):
-        pytest.skip("needs Debian's libxir-utils")
-    done = subprocess.run(["xir", "subgraph", path], capture_output=True, text=True)
-    assert done.returncode == 0 and "UNILOG" not in done.stderr, done.stderr
-    return done.stdout

@@ -79,7 +79,7 @@ class Xmodel:
                 gate for gate in gates if self.source(self.source(gate)).args["input"][0] in op.args["input"]
             ]
             ranges["shift_mul"] = (0, sum(self.points(op)) - out, 15 if swish else 32)
-            ranges.update({"hard-swish gate": (7, gate.attrs["fix_point"], 7) for gate in swish})
+            ranges.update({gate.name: (7, gate.attrs["fix_point"], 7) for gate in swish})
         elif op.type in ("concat", "maxpool2d", "pad"):
             assert set(self.points(op)) == {out}, f"{op.name} does not keep one fix point"
         for what, (low, value, high) in ranges.items():
