@@ -1,35 +1,99 @@
-"""`python3 -m edgekit.runtime BUNDLE INPUT`: `edgekit run` for a board, which has only the runtime."""
+"""`python3 -m edgekit.runtime BUNDLE run|bench`: a board's own command, and a device image's entry point."""
 
 import argparse
+import itertools
 import json
+import signal
 import sys
 from pathlib import Path
+from typing import Any, Dict, Iterator, List, Optional, Sequence
 
-from edgekit.runtime.errors import EdgekitError
+import numpy as np
+
+from edgekit.runtime import machine, overlay
+from edgekit.runtime.board import timing
+from edgekit.runtime.bundle import PROBE
+from edgekit.runtime.errors import EdgekitError, Exit
 from edgekit.runtime.model import Model
 from edgekit.runtime.predictions import predict_all
 from edgekit.runtime.sources import Source
 
+_BENCH_FRAMES = 8
 
-def main() -> int:
-    parser = argparse.ArgumentParser(
-        "python3 -m edgekit.runtime", description="Print one line of JSON a frame."
-    )
-    parser.add_argument("bundle")
-    parser.add_argument("input", help="an image, a folder, a video or a camera's number")
-    parser.add_argument("-o", "--output", type=Path, default="predictions", help="the folder for overlays")
-    parser.add_argument("--frames", type=int, help="stop after this many")
-    arguments = parser.parse_args()
+Records = Iterator[Dict[str, Any]]
+
+
+def main(argv: Optional[Sequence[str]] = None) -> int:
+    arguments = _parser().parse_args(argv)
+    # As a container's first process, Python would ignore `docker stop`.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.DONE))
     try:
         with Model(arguments.bundle) as model:
-            for record in predict_all(model, Source(arguments.input), arguments.output, arguments.frames):
+            for record in arguments.action(model, arguments):
                 print(json.dumps(record), flush=True)
     except (EdgekitError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
-        return int(getattr(error, "exit_code", 2))
+        return int(getattr(error, "exit_code", Exit.BAD_INPUT))
     except KeyboardInterrupt:
         return 130
-    return 0
+    return Exit.DONE
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("edgekit.runtime")
+    parser.add_argument("bundle")
+    commands = parser.add_subparsers(dest="command")
+    commands.required = True
+    run = commands.add_parser("run", help="print one line of JSON a frame")
+    run.add_argument("input", help="an image, a folder, a video or a camera's number")
+    run.add_argument("-o", "--output", type=Path, help="also write masks and overlays into this folder")
+    run.add_argument("--frames", type=_count, help="stop after this many")
+    run.set_defaults(action=_run)
+    bench = commands.add_parser("bench", help="print frames per second and latency")
+    bench.add_argument("input", nargs="?", help="frames to time; without them, the bundle's sample tensor")
+    bench.add_argument("--duration", type=float, default=5.0, help="seconds")
+    bench.set_defaults(action=_bench)
+    return parser
+
+
+def _count(text: str) -> int:
+    if not text.isdigit() or int(text) < 1:
+        raise argparse.ArgumentTypeError("give a whole number of at least 1")
+    return int(text)
+
+
+def _run(model: Model, arguments: argparse.Namespace) -> Records:
+    """Nothing is saved unless asked: a service that watches a camera would fill the disk."""
+    source = Source(arguments.input)
+    if arguments.output:
+        yield from predict_all(model, source, arguments.output, arguments.frames)
+        return
+    for frame in itertools.islice(source, arguments.frames):
+        where = {"image": frame.name} if source.rate is None else {"frame": int(frame.name)}
+        yield {**where, **overlay.summary(model.predict(frame.pixels), model.classes)}
+
+
+def _bench(model: Model, arguments: argparse.Namespace) -> Records:
+    inputs: List[Any]
+    if arguments.input:
+        inputs = [frame.pixels for frame in itertools.islice(Source(arguments.input), _BENCH_FRAMES)]
+    else:
+        probe = model.bundle.arrays(PROBE)
+        sample = {key[len("input/") :]: probe[key] for key in probe if key.startswith("input/")}
+        inputs = [model.laid_out(sample)]
+    timing.warm_up(timing.Stream(model, inputs, 0, lambda rows: None), arguments.duration)
+    blocks: List[bytes] = []
+    timing.back_to_back(timing.Stream(model, inputs, 0, blocks.append), arguments.duration)
+    rows = np.frombuffer(b"".join(blocks)).reshape(-1, len(timing.COLUMNS))
+    start, end = (rows[:, timing.COLUMNS.index(column)] for column in ("start", "end"))
+    yield {
+        "origin": "measured",
+        "board": machine.identity(Path("/")),
+        "input": arguments.input or "the bundle's sample tensor, with no pre-processing",
+        "frames": len(rows),
+        "fps": len(rows) / (end[-1] - start[0]),
+        "latency_ms": {f"p{share}": 1e3 * np.percentile(end - start, share) for share in (50, 90, 99)},
+    }
 
 
 if __name__ == "__main__":

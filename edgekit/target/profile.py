@@ -21,6 +21,8 @@ class Target(Table):
     name: str
     description: str = ""
     backend: Literal["onnxruntime", "tensorrt", "ascend", "vitis"]
+    architecture: Literal["amd64", "arm64", "arm"] | None = None  # of its processor, for device images
+    containers: bool = True  # whether its system runs OCI images
     precisions: tuple[Precision, ...] = Field(min_length=1)  # those it computes in; the first is the default
     emulated: dict[Precision, str] = {}  # those it only stores, each with what the user should know
     refused: dict[Precision, str] = {}  # the reason for any other
