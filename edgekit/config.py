@@ -138,34 +138,46 @@ class Data(_Table):
     max_depth: float | None = Field(default=None, gt=0)
 
 
+def _profile_beside_file(target: str, info: ValidationInfo) -> str:
+    return str(_beside_file(Path(target), info)) if target.lower().endswith(".toml") else target
+
+
+def _model_beside_file(model: str, info: ValidationInfo) -> str:
+    return model if model.startswith("timm:") else str(_beside_file(Path(model), info))
+
+
+Profile = Annotated[str, AfterValidator(_profile_beside_file)]
+Source = Annotated[str, AfterValidator(_model_beside_file)]  # a path, or "timm:NAME"
+Precision = Annotated[Literal["fp32", "fp16", "int8", "w4a8", "w4a4"], Word]
+Cut = Annotated[float, Field(ge=0, lt=1)] | Annotated[Literal["auto"], Word]
+
+
 class Compile(_Table):
-    target: str | None = None
-    precision: Annotated[Literal["fp32", "fp16", "int8", "w4a8", "w4a4"], Word] | None = None
-    prune: Annotated[float, Field(ge=0, lt=1)] | Annotated[Literal["auto"], Word] | None = None
+    target: Profile | None = None
+    precision: Precision | None = None
+    prune: Cut | None = None
     recover: float | None = Field(default=None, ge=0)
     max_drop: Annotated[float, Field(ge=0)] | Annotated[Literal["none"], Word] | None = None
     effort: Annotated[Literal["fast", "full"], Word] | None = None
     output: FilePath | None = None
 
-    @field_validator("target")
-    @classmethod
-    def _profile_beside_file(cls, target: str, info: ValidationInfo) -> str:
-        return str(_beside_file(Path(target), info)) if target.lower().endswith(".toml") else target
+
+class Matrix(_Table):
+    models: list[Source] = []  # or TOML files that name one
+    targets: list[Profile] = []
+    precisions: list[Precision] = []
+    prune: list[Cut] = []
 
 
 class Config(_Table):
-    model: str | None = None  # a path, or "timm:NAME"
+    model: Source | None = None
     task: Task | None = None
     input: Input = Input()
     output: Output = Output()
     data: Data = Data()
     compile: Compile = Compile()
     target: dict[str, Any] = {}
-
-    @field_validator("model")
-    @classmethod
-    def _model_beside_file(cls, model: str, info: ValidationInfo) -> str:
-        return model if model.startswith("timm:") else str(_beside_file(Path(model), info))
+    matrix: Matrix = Matrix()
 
 
 def load_config(path: Path | None = None) -> Config:

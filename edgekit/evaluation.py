@@ -11,7 +11,7 @@ from edgekit.config import Data, validate
 from edgekit.data.labelled import LabelledSet, open_labelled
 from edgekit.data.samples import ImageSamples
 from edgekit.data.tensors import holds_tensors
-from edgekit.graph.load import fix_shapes, read_model
+from edgekit.graph.load import fix_shapes, model_digest, read_model
 from edgekit.graph.session import Session
 from edgekit.graph.signature import TensorSpec
 from edgekit.metrics import Drop, Scores, drop, score, score_frames
@@ -144,7 +144,14 @@ def _source_model(bundle: Bundle) -> ir.Model:
         if sha256(path) != source["sha256"]:
             raise InputError(f"The float model {path} has changed since the bundle was compiled.")
     shapes = {spec.name: tuple(length or 1 for length in spec.shape) for spec in _inputs(bundle)}
-    return fix_shapes(read_model(path), shapes)
+    model = fix_shapes(read_model(path), shapes)
+    # The file's hash covers neither external weights nor those on timm's hub.
+    if "graph_sha256" in source and model_digest(model) != source["graph_sha256"]:
+        raise InputError(
+            f"The weights of {path} have changed since the bundle was compiled, or another version of "
+            "edgekit compiled it."
+        )
+    return model
 
 
 def _inputs(bundle: Bundle) -> list[TensorSpec]:

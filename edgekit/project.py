@@ -121,13 +121,13 @@ def _zeros_for(spec: TensorSpec) -> np.ndarray:
 
 def open_project(
     model: StrPath | None = None,
-    config: StrPath | None = None,
+    config: StrPath | Config | None = None,
     calib: StrPath | None = None,
     val: StrPath | None = None,
     labels: StrPath | None = None,
 ) -> Project:
     """Arguments left out come from `config`, which is ./edgekit.toml unless given."""
-    settings = config_for(model, config)
+    settings = config if isinstance(config, Config) else config_for(model, config)
     name = str(model or settings.model or "")
     if not name:
         raise InputError(

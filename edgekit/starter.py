@@ -106,7 +106,7 @@ def _layout(task: str | None, signature: Signature | None) -> dict[str, Sequence
         if len(signature.inputs) > 1 or len(spec.shape) != 4:
             return {"": ["model", "task"], "data": ["calib"]}
         image = image if image_layout(spec) else []
-        image += ["size"] * (None in spec.shape[size_axes(spec)])
+        image += [] if all(spec.shape[size_axes(spec)]) else ["size"]
     output = {"detect": ["decoder", "classes"], "depth": ["depth"], "regress": []}.get(
         task or "", ["classes"]
     )

@@ -16,6 +16,7 @@ ROOT = Path(__file__).parents[1]
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
 
 def test_a_models_score_is_printed(tmp_path, capsys):
@@ -97,6 +98,20 @@ def test_the_drop_is_not_measured_against_a_changed_or_missing_source(tmp_path):
     result = edgekit.eval(bundle, val=val).to_json()
     assert (result["value"], result["float"], result["drop"]["value"]) == (100, None, None)
     assert "has changed" in result["drop"]["reason"]
+
+
+def test_changed_external_weights_are_noticed(tmp_path):
+    body = "p = GlobalAveragePool(image) f = Flatten(p) out = MatMul(f, w)"
+    write_project(tmp_path, "classify", model=("float[1,3] out", body), calib="val", val="val")
+    model = onnx.load("model.onnx")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(3, dtype=np.float32), "w"))
+    onnx.save(model, "model.onnx", save_as_external_data=True, location="weights", size_threshold=0)
+    for label in range(3):
+        save(tmp_path / f"val/{label}/a.png", solid(label))
+    bundle = edgekit.compile(precision="fp32").bundle
+    assert edgekit.eval(bundle).drop.value == 0
+    Path("weights").write_bytes(np.ones(9, np.float32).tobytes())
+    assert "weights of" in edgekit.eval(bundle).no_drop_reason
 
 
 @pytest.mark.skipif(not (ROOT.parent / "shared/data").is_dir(), reason="../shared/data is absent")

@@ -12,11 +12,11 @@ from PIL import ImageOps
 from edgekit.config import Data
 from edgekit.data.arrays import StoredArray
 from edgekit.data.classes import require_in_range
-from edgekit.data.pairing import Header, ImageIndex, label_turns, opened, turn_map
+from edgekit.data.pairing import Header, ImageIndex, label_turns, opened
 from edgekit.data.samples import some
 from edgekit.data.threads import ahead
 from edgekit.runtime.errors import InputError
-from edgekit.runtime.images import find_files
+from edgekit.runtime.images import find_files, turn
 
 IGNORED = -1
 MAP_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".pgm", ".ppm", ".gif", ".npy")
@@ -57,7 +57,7 @@ def _size(path: Path) -> tuple[int, int]:
 
 def _read(path: Path, orientation: int, by_colour: bool) -> np.ndarray:
     if path.suffix.lower() == ".npy":
-        return turn_map(StoredArray(path).whole().squeeze(), orientation)
+        return turn(StoredArray(path).whole().squeeze(), orientation)
     with opened(path) as image:
         ImageOps.exif_transpose(image, in_place=True)
         coloured = image.mode in ("RGB", "RGBA", "CMYK") or (by_colour and image.mode == "P")
@@ -66,7 +66,7 @@ def _read(path: Path, orientation: int, by_colour: bool) -> np.ndarray:
         red, green, blue = cv2.split(pixels)
         is_grey = not by_colour and np.array_equal(red, green) and np.array_equal(red, blue)
         pixels = red if is_grey else _pack(red.astype(np.int32), green.astype(np.int32), blue)
-    return turn_map(pixels[..., 0] if pixels.ndim == 3 else pixels, orientation)
+    return turn(pixels[..., 0] if pixels.ndim == 3 else pixels, orientation)
 
 
 def _pack(red: Any, green: Any, blue: Any) -> Any:

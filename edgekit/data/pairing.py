@@ -1,10 +1,12 @@
 """Which label belongs to which image, and which way up it was drawn."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,16 +15,13 @@ from PIL import ExifTags, Image
 
 from edgekit.data.samples import some
 from edgekit.runtime.errors import InputError
-from edgekit.runtime.images import IMAGE_SUFFIXES
+from edgekit.runtime.images import IMAGE_SUFFIXES, TURNS
 
 T = TypeVar("T")
 Size = tuple[int, int]  # height, width
 
 _EXTENSION = re.compile("(" + "|".join(map(re.escape, (*IMAGE_SUFFIXES, ".txt", ".npy"))) + ")+$")
 _ROLE = re.compile(r"[_.-](l|mask|seg|gt|labels?|depth|rgb|img|image|leftimg8bit|gtfine_labeltrainids)$")
-
-# EXIF orientation: whether to swap the axes, and then to flip the rows and the columns.
-_TURNS = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
 
 
 class ImageIndex:
@@ -45,7 +44,8 @@ class ImageIndex:
         claims: dict[Path, list[tuple[tuple[int, bool, bool], str, T]]] = defaultdict(list)
         for name, label in labels:
             fits = {image: _fit(name, image) for image in self.candidates(name)}
-            best = [image for image, fit in fits.items() if fit == max(fits.values())]
+            closest = max(fits.values(), default=None)
+            best = [image for image, fit in fits.items() if fit == closest]
             if len(best) > 1:
                 raise InputError(f"{source}: {name} could mean any of {some(best)}. Give its folder too.")
             for image in best:
@@ -70,7 +70,9 @@ class ImageIndex:
         return self.pair([(str(file.relative_to(folder)), file) for file in files], folder, notes)
 
 
+@lru_cache(maxsize=1 << 16)
 def _parts(name: str) -> list[str]:
+    name = unicodedata.normalize("NFC", name)  # macOS stores accents apart from their letters
     return _EXTENSION.sub("", name.strip().casefold()).replace("\\", "/").split("/")
 
 
@@ -135,15 +137,9 @@ def _same_shape(first: Size, second: Size) -> bool:
     return abs(first[0] * second[1] - first[1] * second[0]) <= max(*first, *second)
 
 
-def turn_map(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    swap, flip_rows, flip_columns = _TURNS.get(orientation, (0, 0, 0))
-    pixels = pixels.swapaxes(0, 1) if swap else pixels
-    return np.ascontiguousarray(pixels[:: -1 if flip_rows else 1, :: -1 if flip_columns else 1])
-
-
 def turn_boxes(boxes: np.ndarray, orientation: int) -> np.ndarray:
     """Turns [n, 4] corners that are given as fractions of the image."""
-    swap, flip_rows, flip_columns = _TURNS.get(orientation, (0, 0, 0))
+    swap, flip_rows, flip_columns = TURNS.get(orientation, (0, 0, 0))
     boxes = boxes[:, [1, 0, 3, 2] if swap else [0, 1, 2, 3]]
     if flip_rows:
         boxes[:, [1, 3]] = 1 - boxes[:, [3, 1]]

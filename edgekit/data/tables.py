@@ -78,13 +78,15 @@ class Table:
 
     def _number(self, cell: str, image: Path, decimal_comma: bool) -> float:
         text = cell.replace("\N{MINUS SIGN}", "-")
+        if decimal_comma:  # a point then groups thousands, or is a slip: it fails below
+            text = text.replace(".", " ").replace(",", ".")
         try:
-            if math.isfinite(value := float(text.replace(",", ".") if decimal_comma else text)):
+            if math.isfinite(value := float(text)):
                 return value
         except ValueError:
             pass
         raise InputError(
-            f"{self._path}: {cell!r} (for {image.name}) is not a plain number. Write it like 1234.5."
+            f"{self._path}: {cell!r} (for {image.name}) is not a plain number. Write them all like 1234.5."
         )
 
     def _paired(self, columns: list[int], notes: list[str]) -> dict[Path, list[str]]:

@@ -12,6 +12,7 @@ from edgekit.data.labelled import LabelledSet
 from edgekit.metrics.scores import Scores, class_name
 from edgekit.metrics.tasks import Pairs
 from edgekit.runtime.decode import MAX_DETECTIONS, Detections
+from edgekit.runtime.errors import InputError
 
 
 class _Matches(NamedTuple):
@@ -25,6 +26,7 @@ class _Matches(NamedTuple):
 
 def average_precision(pairs: Pairs, labelled: LabelledSet) -> Scores:
     found, truths = zip(*pairs, strict=True)
+    _require_listed_ids(found, labelled)
     classes = sorted({int(c) for truth in truths for c in truth.classes[~truth.crowd]})
     evaluation = _evaluate(found, truths, classes)
     precision = 100 * np.asarray((evaluation.eval or {})["precision"])[..., 0, -1]  # [IoU, recall, class]
@@ -39,6 +41,18 @@ def average_precision(pairs: Pairs, labelled: LabelledSet) -> Scores:
     matches = _matches(evaluation.eval_imgs, len(truths))
     weighted = partial(_weighted_precision, matches)
     return Scores("AP", float(precision.mean()), details, _recall_by_image(matches, len(truths)), weighted)
+
+
+def _require_listed_ids(found: tuple[Detections, ...], labelled: LabelledSet) -> None:
+    """Ready boxes do not show how many classes a model has, so categories were matched by order on trust."""
+    if labelled.class_names and labelled.processing["output"]["class_count"] is None:
+        highest = max(int(detections.classes.max(initial=0)) for detections in found)
+        if highest > max(labelled.class_names):
+            raise InputError(
+                f"The model predicts class {highest}, but {labelled.labels} has {len(labelled.class_names)} "
+                "classes, so their ids cannot be told from their order. "
+                "List the model's names in [output] classes."
+            )
 
 
 def _evaluate(

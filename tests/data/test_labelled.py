@@ -35,6 +35,7 @@ def images(folder, *names):
     [
         (["0002", "0"], None, [2, 0]),
         (["Dark_Blue", "red"], NAMES, [2, 0]),
+        (["cafe\u0301"], {"classes": ["a", "caf\xe9", "c"]}, [1]),
         (["cat", "ant", "bee"], None, [2, 0, 1]),
         (["n00000003"], {"classes": ["n00000001 a", "n00000002 b", "n00000003 c"]}, [2]),
     ],
@@ -113,6 +114,7 @@ def test_number_tables_as_people_save_them(tmp_path, text):
         ("classify", "a.png,0\na.png,1", "2 different labels for"),
         ("classify", "file,p,q\na.png,0,1", "Head the class column `label`"),
         ("classify", "z.png,0", "names none of the images"),
+        ("regress", "a.png;1,5;1.200;3", "'1.200' .* is not a plain number"),
         ("regress", "a.png,1,2", "2 columns of numbers.*predicts 3"),
         ("regress", 'a.png,"1,234",2,3', "'1,234' .* is not a plain number"),
     ],
@@ -292,3 +294,14 @@ def test_bad_yolo_text_is_refused_with_its_place(tmp_path, text, message):
     (tmp_path / "images/a.txt").write_text(text)
     with pytest.raises(InputError, match=message):
         answers(tmp_path, "detect")
+
+
+def test_ready_boxes_with_other_ids_are_not_matched_by_order(tmp_path):
+    images(tmp_path, "a.jpg")
+    body = "b = Constant<value=float[1,1,6]{0,0,6,4,0.9,2}>() m = ReduceMax<keepdims=0>(image) z = Sub(m, m) "
+    settings = {"model": ("float[1,1,6] out", body + "out = Add(b, z)")}
+    settings["labels"] = write_coco(tmp_path, {1: "a", 2: "b"}, [(2, [0, 0, 12, 8])])
+    with pytest.raises(InputError, match=r"predicts class 2, but .* has 2 classes"):
+        scores(tmp_path, "detect", **settings)
+    found = scores(tmp_path, "detect", output={"classes": ["background", "a", "b"]}, **settings)
+    assert found.value == pytest.approx(100)

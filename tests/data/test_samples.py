@@ -65,9 +65,10 @@ def test_masks_beside_the_images_are_not_calibrated_on(tmp_path):
     assert colours(calib(tmp_path, path="set")) == [RGB[0].tolist()]
 
 
+@pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
 @pytest.mark.parametrize("orientation", range(2, 9))
-def test_exif_rotated_images_are_fed_upright(tmp_path, orientation):
-    save(tmp_path / "images/a.jpg", as_stored(RGB[quarters()], orientation), orientation)
+def test_exif_rotated_images_are_fed_upright(tmp_path, orientation, suffix):
+    save(tmp_path / f"images/a.{suffix}", as_stored(RGB[quarters()], orientation), orientation)
     (feed,) = calib(tmp_path).read()
     assert np.array_equal(feed["image"][0].argmax(0), quarters(8, 12))
 
