@@ -9,7 +9,7 @@ from typing import Any
 
 from edgekit.config import CONFIG_NAME
 from edgekit.data.guess import guess_settings
-from edgekit.data.hints import image_layout, size_axes, stated_settings
+from edgekit.data.hints import image_layout, stated_settings
 from edgekit.graph.load import read_model, signature_of
 from edgekit.graph.signature import Signature, TensorSpec
 from edgekit.project import StrPath
@@ -106,7 +106,8 @@ def _layout(task: str | None, signature: Signature | None) -> dict[str, Sequence
         if len(signature.inputs) > 1 or len(spec.shape) != 4:
             return {"": ["model", "task"], "data": ["calib"]}
         image = image if image_layout(spec) else []
-        image += [] if all(spec.shape[size_axes(spec)]) else ["size"]
+        if None in spec.shape[1:]:
+            image.append("size")
     output = {"detect": ["decoder", "classes"], "depth": ["depth"], "regress": []}.get(
         task or "", ["classes"]
     )
