@@ -69,7 +69,7 @@ def _into_reader(node: ir.Node, *, widen: bool = False) -> bool:
     if not widen and not _is_permutation(channels, source):
         return False
     spread = np.zeros((*filters.shape[:2], shape_of(source)[1], filters.shape[3]), np.float32)
-    np.add.at(spread, (slice(None), slice(None), channels), filters)
+    np.add.at(np.moveaxis(spread, 2, 0), channels, np.moveaxis(filters, 2, 0))
     layer.assign(spread)
     node.replace_input_with(0, source)
     remove_dead(cut)

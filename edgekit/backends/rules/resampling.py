@@ -135,7 +135,7 @@ def _spell_out(node: ir.Node, spellings: Sequence[Spelling]) -> bool:
     return True
 
 
-RULES = {
+RULES: dict[str, tuple[Rule, ...]] = {
     name: (
         Rule("Resize in a mode that the parser reads", ("Resize",), partial(_respell, spellings=spellings)),
         Rule("Resize as Gather or MatMul", ("Resize",), partial(_spell_out, spellings=spellings)),

@@ -95,7 +95,9 @@ class _Writer:
         # One bit is kept for the half that rounding adds.
         narrow = (reach.sum(axis=1) + (np.abs(offset) + 1) * 2**cut).max() < _EXACT // (1 if cut else 2)
         if narrow and step.activation != "leaky-relu":
-            return self._floor(product(source, slice(None), np.float32(offset + 0.5)), *_bounds(step))
+            return self._floor(
+                product(source, slice(None), (offset + 0.5).astype(np.float32)), *_bounds(step)
+            )
         total = add_constant(self._build.graph, f"{step.node.name}/bias", offset.reshape(-1, 1, 1))
         stretches = _stretches(reach)
         for own in stretches:

@@ -1,6 +1,7 @@
 """What a DPU runs: the profile's `[operators]` table, and each node's standing against it."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import onnx_ir as ir
@@ -11,7 +12,15 @@ from edgekit.backends.rules.movement import is_channel_concat, is_map
 from edgekit.backends.rules.resampling import DPU, is_plain, spelling_of
 from edgekit.graph.channels import data_inputs, is_spatial
 from edgekit.graph.layers import Layer, as_layer
-from edgekit.graph.nodes import attribute, clip_bounds, input_of, is_op, shape_of, sole_consumer
+from edgekit.graph.nodes import (
+    attribute,
+    clip_bounds,
+    constant_input,
+    input_of,
+    is_op,
+    shape_of,
+    sole_consumer,
+)
 from edgekit.target.table import Table
 
 LEAKY_SLOPE = 26 / 256
@@ -150,11 +159,12 @@ def _same_shapes(node: ir.Node) -> bool:
 
 
 def _pads_space(node: ir.Node) -> bool:
-    return is_spatial(node) and int(np.min(input_of(node, 1).const_value)) >= 0  # type: ignore[arg-type]
+    amounts = constant_input(node, 1)
+    return is_spatial(node) and amounts is not None and bool(amounts.min() >= 0)
 
 
 _ALWAYS = (lambda node: True, "")
-_CHECKS = {
+_CHECKS: dict[str, tuple[Callable[[ir.Node], bool], str]] = {
     **dict.fromkeys(
         ("Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "Sigmoid"), _ALWAYS
     ),
