@@ -108,8 +108,9 @@ def _show_speed(run: Figures) -> None:
             [name + (f" x{speed['streams']}" if "streams" in speed else ""), fps, *times(speed["latency_ms"])]
         )
         if speed is run:
+            stages = run["stages_ms"].items()
             rows += [
-                [f"  {stage}", "", *times(ms)] for stage, ms in run["stages_ms"].items() if ms["p50"] >= 0.005
+                [f"  {stage}", "", *times(ms)] for stage, ms in stages if stage != "tail" or ms["p50"] > 0.02
             ]
     print_table(["", "FPS", "mean ms", "p50", "p90", "p99"], rows)
     if camera := run["camera"]:

@@ -1,6 +1,7 @@
 """Whether a board computes what the simulation did, on the one sample that the bundle carries."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,9 +9,15 @@ from edgekit.lab.figures import Figures
 from edgekit.runtime.bundle import PROBE, Bundle, Tensors
 from edgekit.runtime.decode import class_axis
 
-# Rounding that differs in one layer grows through a quantized network, so equal bits cannot be asked for.
-MOST_ERROR = 0.25
-MOST_CHANGED_IDS = 0.1
+
+class Limits(NamedTuple):
+    error: float  # 1 is an output that says nothing
+    changed_ids: float
+
+
+_FLOAT = Limits(0.1, 0.05)
+# One rounding that falls the other way grows through a quantized network: to 0.24 in small detectors.
+_QUANTIZED = Limits(0.5, 0.2)
 
 
 def probe(bundle: Bundle, side: str) -> Tensors:
@@ -21,7 +28,8 @@ def probe(bundle: Bundle, side: str) -> Tensors:
 
 def compare(bundle: Bundle, board: Tensors) -> Figures:
     """`board` holds the board's outputs for the probe's inputs."""
-    errors = {name: _error(expected, board[name]) for name, expected in _expected(bundle).items()}
+    limits = _FLOAT if bundle.manifest["settings"]["precision"] in ("fp32", "fp16") else _QUANTIZED
+    errors = {name: _error(expected, board[name], limits) for name, expected in _expected(bundle).items()}
     faults = [f"'{name}' {fault}" for name, (_, fault) in errors.items() if fault]
     worst = max(error for error, _ in errors.values())
     detail = "; ".join(faults) or f"the outputs differ from the simulation's by {worst:.2%}"
@@ -38,27 +46,27 @@ def _expected(bundle: Bundle) -> Tensors:
     return {bundle.deploy["outputs"][0]["name"]: scores.argmax(axis)}
 
 
-def _error(expected: np.ndarray, actual: np.ndarray) -> tuple[float, str]:
+def _error(expected: np.ndarray, actual: np.ndarray, limits: Limits) -> tuple[float, str]:
     if expected.size != actual.size:
         return 1.0, f"has the shape {list(actual.shape)}, not {list(expected.shape)}"
     actual = actual.reshape(expected.shape)
     if not expected.size:
         return 0.0, ""
     if expected.dtype.kind != "f":
-        return _id_error(expected, actual)
+        return _id_error(expected, actual, limits)
     finite = np.isfinite(expected)
     if not np.isfinite(actual[finite]).all():
         return 1.0, "holds NaN or infinity"
     error = max(_relative(expected[part & finite], actual[part & finite]) for part in _parts(expected))
-    return error, f"differs by {error:.0%} (limit {MOST_ERROR:.0%})" if error > MOST_ERROR else ""
+    return error, f"differs by {error:.0%} (limit {limits.error:.0%})" if error > limits.error else ""
 
 
-def _id_error(expected: np.ndarray, actual: np.ndarray) -> tuple[float, str]:
+def _id_error(expected: np.ndarray, actual: np.ndarray, limits: Limits) -> tuple[float, str]:
     changed = float(np.mean(expected != actual))
     if np.ptp(actual.astype(np.int64)) == 0 and changed > 0.01:  # most of a class map can be background
         return changed, "holds one value only"
-    fault = f"differs in {changed:.0%} of its ids (limit {MOST_CHANGED_IDS:.0%})"
-    return changed, fault if changed > MOST_CHANGED_IDS else ""
+    fault = f"differs in {changed:.0%} of its ids (limit {limits.changed_ids:.0%})"
+    return changed, fault if changed > limits.changed_ids else ""
 
 
 def _parts(expected: np.ndarray) -> Iterator[np.ndarray]:

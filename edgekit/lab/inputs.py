@@ -2,7 +2,7 @@
 
 import itertools
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from edgekit.lab.agreement import probe
 from edgekit.runtime.bundle import Bundle, Tensors
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.images import read_image
+from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.sources import Source
 
 _FRAMES = 8
@@ -33,8 +34,8 @@ def timing_inputs(bundle: Bundle, source: str | Path | None, val_images: list[Pa
     if not image:
         return Inputs("the bundle's sample, as ready tensors", [tensors])
     entry = bundle.deploy["inputs"][0]
-    sample = tensors[entry["name"]][0]
-    pixels = sample if entry["feed"] == "pixels" else _pixels_of(sample, image)
+    sample = tensors[entry["name"]]
+    pixels = (sample if entry["feed"] == "pixels" else Preprocessor(image).pixels_of(sample))[0]
     frame = np.ascontiguousarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
     return Inputs(
         f"the bundle's sample ({image['width']}x{image['height']}, so it is not resized)", [{"": frame}]
@@ -44,10 +45,3 @@ def timing_inputs(bundle: Bundle, source: str | Path | None, val_images: list[Pa
 def _frames(frames: list[np.ndarray], origin: str) -> Inputs:
     size = f"{frames[0].shape[1]}x{frames[0].shape[0]}"
     return Inputs(f"{len(frames)} frames of {origin} ({size})", [{"": frame} for frame in frames])
-
-
-def _pixels_of(tensor: np.ndarray, image: dict[str, Any]) -> np.ndarray:
-    """Undo the normalisation, so that the board is timed doing it."""
-    channels_last = tensor if image["layout"] == "nhwc" else tensor.transpose(1, 2, 0)
-    pixels: np.ndarray = np.rint(channels_last * image["std"] + image["mean"]).clip(0, 255).astype(np.uint8)
-    return pixels[..., ::-1] if image["color"] == "rgb" else pixels

@@ -7,6 +7,7 @@ import json
 import logging
 import queue
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -173,7 +174,7 @@ class Link:
     def _write(self) -> None:
         program = Path(bootstrap.__file__).read_bytes()
         options = {"dir": self.device.dir, "sysroot": self.device.sysroot, "timeout": self.timeout}
-        if self.device.host is None:
+        if self.device.host is None and self.device.python == sys.executable:
             options["code"] = str(PACKAGE.parent)
         else:
             options["runtime"] = hashlib.sha256(runtime_archive()).hexdigest()

@@ -12,6 +12,7 @@ from edgekit.target import load_target, profile_paths
 
 _ANYWHERE = {"rapl": "the CPU packages and their memory", "nvml": "the first GPU's card", "dcmi": "the card"}
 _LEAST_SAMPLES = 2
+_HARMLESS_GAP_S = 1.0
 
 
 def sensor_specs(target: dict[str, Any] | None, sensor: str | None = None) -> list[dict[str, Any]]:
@@ -44,7 +45,7 @@ def summarise(trace: Trace, recording: Recording, period: float) -> Figures:
     series = _Series(trace, samples, recording.idle)
     single = series.under_load(recording.of("single"))
     if single is None:
-        return source | not_measured("too few power samples fell into the run; use a longer --duration")
+        return source | not_measured("its samples are too few, or leave a gap; try a longer --duration")
     others = {mode: series.under_load(recording.of(mode)) for mode in ("pipelined", "camera")}
     return {
         "origin": "measured",
@@ -69,7 +70,7 @@ class _Series:
 
     def under_load(self, phases: Sequence[Phase]) -> Figures | None:
         windows = [phase.window for phase in phases]
-        if self._inside(windows).sum() < _LEAST_SAMPLES:
+        if self._inside(windows).sum() < _LEAST_SAMPLES or any(map(self._has_gap, windows)):
             return None
         rails = {"rails": {name: self._levels(watts, windows) for name, watts in self._rails.items()}}
         if self._total is None:
@@ -84,6 +85,13 @@ class _Series:
             "fps_per_watt": 1 / (mean * frame_seconds) if mean > 0 else None,
             **rails,
         }
+
+    def _has_gap(self, window: Window) -> bool:
+        """A line drawn across a long silence would pass for a measurement."""
+        longest = np.diff([window[0], *self._times[self._inside([window])], window[1]]).max()
+        return bool(
+            longest > max(_HARMLESS_GAP_S, 5 * np.median(np.diff(self._times)), 0.05 * np.ptp(window))
+        )
 
     def _levels(self, watts: np.ndarray, windows: Sequence[Window]) -> Figures:
         at_rest = watts[self._inside(self._idle)]  # no line is drawn toward the load on either side

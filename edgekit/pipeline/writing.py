@@ -59,17 +59,8 @@ def _write_probe(path: Path, project: Project, deploy: dict[str, Any], simulatio
     for entry in deploy["inputs"]:
         if entry["feed"] == "pixels":
             name, image = entry["name"], project.processing["image"]
-            inputs[name] = _pixels_of(feed[name], image)
+            inputs[name] = Preprocessor(image).pixels_of(feed[name])
             feed = {**feed, name: np.concatenate(list(map(Preprocessor(image).tensor, inputs[name])))}
     outputs = zip((spec.name for spec in project.signature.outputs), simulation(feed), strict=True)
     arrays = {f"input/{name}": array for name, array in inputs.items()}
     np.savez(path, allow_pickle=False, **arrays, **{f"output/{name}": array for name, array in outputs})
-
-
-def _pixels_of(tensor: np.ndarray, image: dict[str, Any]) -> np.ndarray:
-    levels = (tensor if image["layout"] == "nhwc" else np.moveaxis(tensor, 1, -1)) * image["std"] + image[
-        "mean"
-    ]
-    return np.ascontiguousarray(
-        np.rint(levels[..., :: -1 if image["color"] == "rgb" else 1]).clip(0, 255), np.uint8
-    )

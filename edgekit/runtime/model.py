@@ -8,6 +8,7 @@ from edgekit.runtime import tail
 from edgekit.runtime.bundle import Bundle, Tensors
 from edgekit.runtime.decode import Decoder, Prediction, split_batch
 from edgekit.runtime.engines import open_engine
+from edgekit.runtime.engines.base import Quantized
 from edgekit.runtime.engines.onnx import OnnxEngine
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.files import PathLike
@@ -37,6 +38,9 @@ class Model:
         constants = bundle.arrays(tail.CONSTANTS) if tail.CONSTANTS in bundle.files else {}
         self.tail = tail.Tail(deploy.get("tail", []), constants, names)
         self.engine = OnnxEngine(bundle, SIMULATED, threads) if simulate else open_engine(bundle, threads)
+        # A board's CPU is slow, so where pixels end as integers, one look-up replaces the steps in float.
+        quantize, preprocessor = self.engine.quantize, self._preprocessor
+        self._to_integers = preprocessor.followed_by(quantize) if quantize and preprocessor else None
 
     def predict(self, frame: np.ndarray, scoring: bool = False) -> Prediction:
         """The prediction for a BGR uint8 frame of any size, as OpenCV reads it, in that frame's pixels."""
@@ -56,10 +60,10 @@ class Model:
             )
         pixels, placement = self._preprocessor.fit(_as_bgr(frame))
         entry = self._inputs[0]
+        if self._to_integers:
+            return Quantized({entry["name"]: self._batched(self._to_integers(pixels))}), placement
         array = pixels[None] if entry.get("feed") == "pixels" else self._preprocessor.tensor(pixels)
-        if self.batch > 1:
-            array = array.repeat(self.batch, axis=0)
-        return self.laid_out({entry["name"]: array}), placement
+        return self.laid_out({entry["name"]: self._batched(array)}), placement
 
     def postprocess(
         self, outputs: Tensors, placement: Optional[Placement] = None, scoring: bool = False
@@ -91,6 +95,9 @@ class Model:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _batched(self, array: np.ndarray) -> np.ndarray:
+        return array if self.batch == 1 else array.repeat(self.batch, axis=0)
 
 
 def _decoder(bundle: Bundle, scoring: bool) -> Decoder:

@@ -17,7 +17,7 @@ def summary(prediction: Prediction, classes: Sequence[str] = ()) -> Dict[str, An
         index = int(index)
         return {
             "class": index,
-            "name": classes[index] if 0 <= index < len(classes) else str(index),
+            "name": classes[index] if 0 <= index < len(classes) else f"class {index}",
             **figures,
         }
 

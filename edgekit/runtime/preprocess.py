@@ -1,6 +1,6 @@
 """From a frame to a model's input, in two steps, because a deployed graph may do the second itself."""
 
-from typing import Any, Dict, NamedTuple, Tuple
+from typing import Any, Callable, Dict, NamedTuple, Tuple
 
 import cv2
 import numpy as np
@@ -59,6 +59,22 @@ class Preprocessor:
         if self._image["layout"] == "nhwc":
             planar = cv2.merge(list(planar)).reshape(self._height, self._width, -1)
         return planar.astype(self._image["dtype"], copy=False)[None]
+
+    def pixels_of(self, tensor: np.ndarray) -> np.ndarray:
+        """The inverse of `tensor`, for a whole batch: uint8 [N, H, W, C]."""
+        channels_last = tensor if self._image["layout"] == "nhwc" else np.moveaxis(tensor, 1, -1)
+        levels = np.rint(channels_last * self._image["std"] + self._image["mean"]).clip(0, 255)
+        return np.ascontiguousarray(levels[..., self._planes], np.uint8)
+
+    def followed_by(self, convert: Callable[[np.ndarray], np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+        """`tensor` and then an elementwise `convert`, as one look-up whose result has its channels last."""
+        table = convert(np.stack(self._tables, axis=-1).astype(self._image["dtype"]))[None]
+
+        def look_up(pixels: np.ndarray) -> np.ndarray:
+            ordered = cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB) if self._image["color"] == "rgb" else pixels
+            return cv2.LUT(ordered, table).reshape(pixels.shape)[None]
+
+        return look_up
 
     def _scaled_size(self, height: int, width: int) -> Tuple[int, int]:
         mode = self._image["resize"]

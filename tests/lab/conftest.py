@@ -40,6 +40,13 @@ def own_lock_and_cache(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr("edgekit.lab.settings.Settings.idle_seconds", 0.15)
+    monkeypatch.setattr("edgekit.lab.settings.Settings.warm_up_limit", 0.1)
+    monkeypatch.setattr("edgekit.lab.measure._FAST_SECONDS", 0.05)
+
+
 @pytest.fixture
 def bundle(tmp_path):
     return write_bundle(tmp_path / "a bundle; $(false)")

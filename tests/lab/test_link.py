@@ -31,7 +31,7 @@ def decode(outputs, size):
     time.sleep(0.002)
     if any(f.f_code.co_name == "back_to_back" and f.f_locals["seconds"] > 1 for f, _ in walk_stack(None)):
         began.append(time.monotonic())
-        if began[-1] - began[0] > 0.6:
+        if began[-1] - began[0] > 0.4:
             open({mark!r}, "w").close()
             {fault}
     return outputs[0]
@@ -52,14 +52,6 @@ def board(boards):
     return board
 
 
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr("edgekit.lab.settings.Settings.idle_seconds", 0.1)
-    monkeypatch.setattr("edgekit.lab.settings.Settings.warm_up_limit", 0.1)
-    monkeypatch.setattr("edgekit.lab.measure._FAST_SECONDS", 0.05)
-    monkeypatch.setattr(link, "_GOODBYE_S", 2)
-
-
 def when_measuring(action):
     def watch():
         wait_until(Path("measuring").exists)
@@ -75,7 +67,7 @@ def signal_ssh(number):
 def assert_partial(run, board, message, code=1):
     assert (run["status"], run["exit_code"]) == ("partial", code)
     assert message in run["error"]
-    assert run["frames"] > 0 and run["power"]["mean_w"] == pytest.approx(6.15)
+    assert run["frames"] > 0 and ",single,6.15,2.9," in Path(run["files"]["power"]).read_text()
     assert json.loads(Path(run["files"]["result"]).read_text())["status"] == "partial"
     assert all("-partial." in name and Path(name).stat().st_size for name in run["files"].values())
     wait_until(lambda: not board.leftovers())
@@ -92,7 +84,7 @@ def test_a_vendor_abort_is_quoted(board, long_run):
 
 
 def test_a_model_that_hangs(board, long_run):
-    assert_partial(bench(long_run("time.sleep(600)"), board, timeout=3), board, "no progress for 3 s")
+    assert_partial(bench(long_run("time.sleep(600)"), board, timeout=2), board, "no progress for 2 s")
 
 
 def test_a_connection_that_closes(board, long_run):
@@ -104,7 +96,7 @@ def test_when_a_connection_falls_silent_each_side_gives_up_by_itself(board, long
     monkeypatch.setattr(Link, "close", after(lambda: wait_until(lambda: not board.leftovers()), Link.close))
     monkeypatch.setattr(link, "_GOODBYE_S", 0.1)
     when_measuring(lambda: signal_ssh(signal.SIGSTOP))
-    assert_partial(bench(long_run(), board, timeout=3), board, "has not answered for 3 s")
+    assert_partial(bench(long_run(), board, timeout=2), board, "has not answered for 2 s")
 
 
 def after(first, method):
@@ -117,7 +109,7 @@ def test_a_sensor_that_stops_answering(board, long_run):
 
 
 def test_ctrl_c(board, long_run):
-    options = ["--device", board.address, "--duration", "2", "--repeat", "99", "--streams", "1", "--json"]
+    options = ["--device", board.address, "--duration", "1.1", "--repeat", "99", "--streams", "1", "--json"]
     command = [sys.executable, "-m", "edgekit", "bench", long_run(), *options]
     environment = os.environ | {"PYTHONPATH": str(Path(edgekit.__file__).parent.parent)}
     with subprocess.Popen(command, stdout=-1, stderr=-1, env=environment, start_new_session=True) as process:

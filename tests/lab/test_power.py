@@ -55,8 +55,9 @@ def test_without_a_total_there_are_only_rails():
     assert power["mean_w"] is None and power["rails"]["mux"]["mean_w"] == 2.5
 
 
-def test_too_few_samples_are_not_a_measurement():
-    power = summary([0, 15, 30], {"in": [1, 2, 3]})
+@pytest.mark.parametrize("times", [np.arange(0, 31, 15), np.arange(0, 16, 0.05)], ids=["few", "cut short"])
+def test_samples_that_do_not_cover_the_run_are_not_a_measurement(times):
+    power = summary(times, {"in": times})
     assert power["origin"] == "not measured" and "mean_w" not in power
 
 

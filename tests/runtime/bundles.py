@@ -104,6 +104,7 @@ def write_bundle(folder, *, source=None, deployed=None, task="segment", decoder=
         "source": {"path": str(folder / "simulated.onnx"), "sha256": digest(folder / "simulated.onnx")},
         "signature": signature,
         "processing": {"task": task, "image": image if task else None, "output": output},
+        "settings": {"precision": "fp32"},
         "data": {},
         "deploy": deploy,
     }

@@ -1,3 +1,4 @@
+import functools
 import subprocess
 from pathlib import Path
 
@@ -7,7 +8,9 @@ import pytest
 
 import edgekit
 from edgekit.runtime import Model
+from edgekit.runtime.engines.vitis import _quantize
 from edgekit.runtime.errors import InputError
+from edgekit.runtime.preprocess import Preprocessor
 from tests.runtime.bundles import (
     BOARD_PYTHON,
     HEIGHT,
@@ -107,3 +110,17 @@ for bundle in sys.argv[2:]:
         np.testing.assert_array_equal(
             cv2.imread(str(folder / "out/frame.mask.png"), cv2.IMREAD_GRAYSCALE), mask
         )
+
+
+@pytest.mark.parametrize("color", ["rgb", "bgr", "gray"])
+def test_one_look_up_gives_the_integers_of_the_long_way(tmp_path, color):
+    channels = 1 if color == "gray" else 3
+    image = Model(write_bundle(tmp_path)).bundle.manifest["processing"]["image"]
+    image |= {"color": color, "channels": channels, "mean": [90, 128, 140][:channels], "std": [50, 60, 70]}
+    image["std"] = image["std"][:channels]
+    preprocessor, quantize = Preprocessor(image), functools.partial(_quantize, 64.0)
+    pixels = np.random.default_rng(0).integers(0, 256, (HEIGHT, WIDTH, channels), np.uint8)
+    tensor = preprocessor.tensor(pixels)
+    expected = np.floor(tensor.transpose(0, 2, 3, 1) * 64 + 0.5).clip(-128, 127).astype(np.int8)
+    np.testing.assert_array_equal(preprocessor.followed_by(quantize)(pixels), expected, strict=True)
+    np.testing.assert_array_equal(preprocessor.pixels_of(tensor)[0], pixels)

@@ -14,7 +14,7 @@ NO_BOXES = Detections(np.zeros((0, 4), np.float32), np.zeros(0), np.zeros(0, int
 @pytest.mark.parametrize(
     ("prediction", "line"),
     [
-        (Classification(np.array([0.1, 0.2, 0.7])), "2 70%, dog 20%, cat 10%"),
+        (Classification(np.array([0.1, 0.2, 0.7])), "class 2 70%, dog 20%, cat 10%"),
         (Segmentation(np.uint8([[1, 1, 1, 0]]).repeat(64, 0).repeat(16, 1)), "dog 75%, cat 25%"),
         (BOXES, "dog 90%"),
         (NO_BOXES, "nothing found"),

@@ -1,6 +1,7 @@
 """Huawei Ascend through pyACL, on the chip itself (Atlas 200 DK) or on the host of a card (Atlas 300I)."""
 
 import atexit
+import contextlib
 import functools
 from typing import Any, List, NamedTuple, Tuple
 
@@ -10,7 +11,6 @@ from edgekit.runtime.bundle import Bundle, Tensors
 from edgekit.runtime.engines.base import (
     Engine,
     Port,
-    array_at,
     as_declared,
     bytes_of,
     checked,
@@ -40,8 +40,25 @@ _CAUSES = {
 class _Buffer(NamedTuple):
     port: Port
     device: int
-    host: int
-    array: np.ndarray  # a view of the host memory
+
+
+class _Staging:
+    """Host memory that an output is copied to. An older pyACL knows NumPy arrays, a newer one bytes."""
+
+    def __init__(self, acl: Any, port: Port, cleanup: contextlib.ExitStack) -> None:
+        self._util, self._port = acl.util, port
+        self._array = None
+        if hasattr(acl.util, "ptr_to_bytes"):
+            self.address = _value("rt.malloc_host", acl.rt.malloc_host(bytes_of(port)))
+            cleanup.callback(acl.rt.free_host, self.address)
+        else:
+            self._array = np.empty(port.shape, port.dtype)
+            self.address = acl.util.numpy_to_ptr(self._array)
+
+    def read(self) -> np.ndarray:
+        if self._array is not None:
+            return self._array
+        return np.frombuffer(self._util.ptr_to_bytes(self.address, bytes_of(self._port)), self._port.dtype)
 
 
 def _check(call: str, code: int) -> None:
@@ -87,6 +104,7 @@ class AscendEngine(Engine):
         self._declared = declared_outputs(bundle)
         self._input_set, self._inputs = self._allocate("input", [i["name"] for i in bundle.deploy["inputs"]])
         self._output_set, self._outputs = self._allocate("output", [port.name for port in self._declared])
+        self._staging = [_Staging(acl, buffer.port, self._cleanup) for buffer in self._outputs]
         # Releases run last in, first out, and need the context in whichever thread closes.
         self._cleanup.callback(acl.rt.set_context, self._context)
         self.details = {"chip": chip, "acl_mode": "device" if on_chip else "host"}
@@ -116,26 +134,30 @@ class AscendEngine(Engine):
             raise ToolError(f"The .om file gives {port.name!r} the shape {port.shape} but only {size} bytes.")
         device = _value("rt.malloc", acl.rt.malloc(size, _HUGE_PAGES_FIRST))
         self._cleanup.callback(acl.rt.free, device)
-        host = _value("rt.malloc_host", acl.rt.malloc_host(size))
-        self._cleanup.callback(acl.rt.free_host, host)
         handle = acl.create_data_buffer(device, size)
         self._cleanup.callback(acl.destroy_data_buffer, handle)
         _value("mdl.add_dataset_buffer", acl.mdl.add_dataset_buffer(dataset, handle))
-        # A view of the host buffer spares a copy, and pyACL's pointer helpers, which differ by version.
-        return _Buffer(port, device, host, array_at(host, port))
+        return _Buffer(port, device)
 
     def _run(self, feeds: Tensors) -> Tensors:
         acl = self._acl
         _check("rt.set_context", acl.rt.set_context(self._context))
-        for buffer in self._inputs:
-            np.copyto(buffer.array, checked(feeds, buffer.port))
-            size = buffer.array.nbytes
-            _check("rt.memcpy", acl.rt.memcpy(buffer.device, size, buffer.host, size, self._copy_in))
+        for port, device in self._inputs:
+            self._upload(np.ascontiguousarray(checked(feeds, port), port.dtype), device)
         _check("mdl.execute", acl.mdl.execute(self._model, self._input_set, self._output_set))
-        for buffer in self._outputs:
-            size = buffer.array.nbytes
-            _check("rt.memcpy", acl.rt.memcpy(buffer.host, size, buffer.device, size, self._copy_out))
-        return {port.name: as_declared(out.array, port) for port, out in zip(self._declared, self._outputs)}
+        for (port, device), staging in zip(self._outputs, self._staging):
+            size = bytes_of(port)
+            _check("rt.memcpy", acl.rt.memcpy(staging.address, size, device, size, self._copy_out))
+        return {port.name: as_declared(out.read(), port) for port, out in zip(self._declared, self._staging)}
+
+    def _upload(self, array: np.ndarray, device: int) -> None:
+        util = self._acl.util
+        if hasattr(util, "bytes_to_ptr"):
+            content = array.tobytes()  # must stay referenced until the copy has ended
+            source = util.bytes_to_ptr(content)
+        else:
+            source = util.numpy_to_ptr(array)
+        _check("rt.memcpy", self._acl.rt.memcpy(device, array.nbytes, source, array.nbytes, self._copy_in))
 
 
 def _require_chip(bundle: Bundle, chip: str) -> None:

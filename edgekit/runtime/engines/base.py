@@ -1,9 +1,8 @@
 """What the four engines share."""
 
 import contextlib
-import ctypes
 import importlib
-from typing import Any, Dict, List, NamedTuple, Tuple, TypeVar
+from typing import Any, Callable, Dict, List, NamedTuple, Optional, Tuple, TypeVar
 
 import numpy as np
 
@@ -25,10 +24,8 @@ def bytes_of(port: Port) -> int:
     return int(np.prod(port.shape)) * int(np.dtype(port.dtype).itemsize)
 
 
-def array_at(address: int, port: Port) -> np.ndarray:
-    """A view of host memory that a vendor's library allocated."""
-    memory: Any = (ctypes.c_uint8 * bytes_of(port)).from_address(address)
-    return np.frombuffer(memory, port.dtype).reshape(port.shape)
+class Quantized(Dict[str, np.ndarray]):
+    """Feeds that have been through the engine's `quantize`, and have their channels last."""
 
 
 class MissingModule(InputError):
@@ -43,6 +40,8 @@ class Engine:
     """
 
     details: Dict[str, str]  # versions and the device's name, for the record of a measurement
+    # If the device reads integers: the elementwise step from its first input to those.
+    quantize: Optional[Callable[[np.ndarray], np.ndarray]] = None
 
     def __init__(self, bundle: Bundle) -> None:
         self._cleanup = contextlib.ExitStack()

@@ -8,7 +8,7 @@ from typing import Any, ContextManager, Iterator, Tuple, Union
 
 import numpy as np
 
-from edgekit.runtime.engines.base import MissingModule, Port, array_at, bytes_of
+from edgekit.runtime.engines.base import MissingModule, Port, bytes_of
 from edgekit.runtime.errors import ToolError
 
 _LIBRARIES = (
@@ -93,7 +93,8 @@ class CudartStream:
         size = bytes_of(port)
         host: Any = self._create("cudaMallocHost", "cudaFreeHost", ctypes.c_size_t(size)).value
         device: Any = self._create("cudaMalloc", "cudaFree", ctypes.c_size_t(size)).value
-        return array_at(host, port), device
+        memory: Any = (ctypes.c_uint8 * size).from_address(host)
+        return np.frombuffer(memory, port.dtype).reshape(port.shape), device
 
     def upload(self, device: int, host: np.ndarray) -> None:
         self._copy(device, host.ctypes.data, host.nbytes, _HOST_TO_DEVICE)

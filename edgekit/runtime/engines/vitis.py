@@ -11,6 +11,7 @@ from edgekit.runtime.bundle import Bundle, Tensors
 from edgekit.runtime.engines.base import (
     Engine,
     Port,
+    Quantized,
     checked,
     compiled_binary,
     declared_outputs,
@@ -57,17 +58,16 @@ class VitisEngine(Engine):
         entries = {entry["name"]: entry for entry in bundle.deploy["inputs"]}
         fed = [entries[buffer.port.name] for buffer in self._inputs]
         self._fed = [Port(entry["name"], tuple(entry["shape"]), entry["dtype"]) for entry in fed]
-        self._scratch = [np.empty(buffer.port.shape, np.float32) for buffer in self._inputs]
+        self.quantize = functools.partial(_quantize, self._inputs[0].scale)
         self.details = {"fingerprint": hex(fingerprint)}
 
     def _run(self, feeds: Tensors) -> Tensors:
-        for buffer, port, scratch in zip(self._inputs, self._fed, self._scratch):
-            # The DPU rounds halves up, and VART would cast without rounding or clipping.
-            np.multiply(checked(feeds, port).reshape(scratch.shape), buffer.scale, out=scratch)
-            scratch += 0.5
-            np.floor(scratch, out=scratch)
-            np.clip(scratch, -128, 127, out=scratch)
-            np.copyto(buffer.array, scratch, casting="unsafe")
+        for buffer, port in zip(self._inputs, self._fed):
+            if isinstance(feeds, Quantized):
+                integers = checked(feeds, port._replace(dtype=np.int8))
+            else:
+                integers = _quantize(buffer.scale, checked(feeds, port))
+            np.copyto(buffer.array, integers.reshape(buffer.array.shape))
         job = self._runner.execute_async([b.array for b in self._inputs], [b.array for b in self._outputs])
         status = self._runner.wait(job)
         if status:
@@ -77,6 +77,14 @@ class VitisEngine(Engine):
             real = np.multiply(array, np.float32(1 / scale), dtype=np.float32)
             outputs[port.name] = real.reshape(self._declared[port.name].shape)
         return outputs
+
+
+def _quantize(scale: float, real: np.ndarray) -> np.ndarray:
+    """The DPU rounds halves up, and VART would cast without rounding or clipping."""
+    steps = np.multiply(real, scale, dtype=np.float32)
+    steps += 0.5
+    np.floor(steps, out=steps)
+    return np.asarray(np.clip(steps, -128, 127, out=steps), np.int8)
 
 
 def _only_dpu_subgraph(graph: Any) -> Any:
