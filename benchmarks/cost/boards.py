@@ -37,7 +37,7 @@ ATLAS = {
     "VGG-16": {1: 115, 4: 209, 16: 260},
     "MobileNetV1": {1: 1138, 4: 1684, 16: 1735},
 }
-# ms in TensorRT FP16: Nota-NetsPresso/netspresso-trainer's device matrix; VGG-16 from NVIDIA-AI-IOT/torch2trt.
+# ms in TensorRT FP16: Nota-NetsPresso/netspresso-trainer, and for VGG-16 NVIDIA-AI-IOT/torch2trt.
 JETSON_NETWORKS = ("ResNet-18", "ResNet-34", "ResNet-50", "MobileNetV3-large", "MobileNetV3-small", "YOLOX-s")
 NANO = dict(zip(JETSON_NETWORKS, (10.9, 19.5, 29.3, 11.3, 5.0, 95.9), strict=True)) | {"VGG-16": 85.1}
 ORIN_NANO = dict(zip(JETSON_NETWORKS, (2.0, 3.5, 4.8, 2.5, 1.6, 15.5), strict=True))

@@ -1,4 +1,4 @@
-"""Fit the `cpu` profile's rates to this machine, on generated chains of layers, and score it on real networks.
+"""Fit the `cpu` profile's rates to generated chains of layers on this machine; score it on real networks.
 
     python -m benchmarks.cost.cpu [--write] [MODEL.onnx ...]
 
@@ -25,7 +25,7 @@ from edgekit.graph.nodes import constant, is_float, is_op, shape_of, sole_consum
 from edgekit.graph.session import Session
 from edgekit.target import load_target
 
-CHAINS, REPEATS = 270, 3
+CHAINS, REPEATS = 324, 3
 WIDTHS = (4, 8, 12, 16, 24, 32, 40, 48, 58, 64, 72, 96, 116, 128, 144, 192, 240, 256, 384, 512)
 OWN_RATE = ("Sigmoid", "HardSigmoid", "Mul", "Add", "Concat", "Split", "Transpose", "Resize", "LeakyRelu")
 POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool")
@@ -45,6 +45,9 @@ def steps(net):
     """Each takes a map and gives one of the same size."""
     linear = functools.partial(net.conv, act=None)
 
+    def cheap(x):  # a layer that does not hide the operator after it
+        return linear(x, width(x), 3, group=width(x))
+
     def transposed(x):
         wide = net.op("ConvTranspose", x, net.zeros(width(x), 16, 2, 2), net.zeros(16), strides=[2, 2])
         return net.conv(wide, width(x), 1, 2)
@@ -55,9 +58,6 @@ def steps(net):
             "Reshape", net.op("Transpose", halves, perm=[0, 2, 1, 3, 4]), net.constant(np.array(shape_of(x)))
         )
 
-    def flipped(x):
-        return net.op("Transpose", x, perm=[0, 2, 3, 1])
-
     return [
         *[lambda x: x, lambda x: net.conv(x, width(x), 3)] * 2,
         *[
@@ -65,32 +65,32 @@ def steps(net):
             lambda x: net.conv(x, width(x), 5, group=width(x)),
         ]
         * 2,
-        lambda x: net.conv(x, width(x), act="Sigmoid"),
-        lambda x: net.conv(x, width(x), act="HardSigmoid"),
-        lambda x: net.op("Sigmoid", linear(x, width(x))),
-        lambda x: net.op("LeakyRelu", linear(x, width(x))),
-        lambda x: net.op("Add", x, linear(x, width(x))),
-        lambda x: net.op("Add", x, net.op("Add", x, linear(x, width(x)))),
+        lambda x: net.conv(x, width(x), 3, act="Sigmoid", group=width(x)),
+        lambda x: net.conv(x, width(x), 3, act="HardSigmoid", group=width(x)),
+        lambda x: net.op("Sigmoid", cheap(x)),
+        lambda x: net.op("LeakyRelu", cheap(x)),
+        lambda x: net.op("Add", x, cheap(x)),
+        lambda x: net.op("Add", x, net.op("Add", x, cheap(x))),
         lambda x: net.op("Mul", x, net.op("Sigmoid", linear(net.op("GlobalAveragePool", x), width(x)))),
-        lambda x: net.op("Mul", x, linear(x, width(x))),
-        lambda x: net.join(x, net.conv(x, width(x))),
+        lambda x: net.op("Mul", x, cheap(x)),
+        lambda x: net.join(x, cheap(x)),
         lambda x: net.op("Add", *net.op("Split", x, axis=1, outputs=2)),
-        lambda x: net.op("Transpose", net.op("Softmax", flipped(x)), perm=[0, 3, 1, 2]),
+        lambda x: net.op("Softmax", x),
         shuffled,
         lambda x: net.pool(x, 3, 1, 1),
         lambda x: net.pool(x, 3, 1, 1, "AveragePool"),
         lambda x: net.conv(net.up(x), width(x), 1, 2),
         lambda x: net.conv(net.up(x, "linear"), width(x), 1, 2),
         lambda x: net.op("PRelu", x, net.zeros(width(x), 1, 1)),
-        lambda x: net.op("BatchNormalization", net.join(x, x), *[net.zeros(2 * width(x)) for _ in range(4)]),
+        lambda x: net.op("Relu", net.op("BatchNormalization", x, *[net.zeros(width(x)) for _ in range(4)])),
         transposed,
     ]
 
 
 def chain(index):
     rng = np.random.default_rng(index)
-    narrow, wide = (int(count) for count in np.sort(rng.choice(WIDTHS, 2)))
-    size = int(np.clip(np.sqrt(10 ** rng.uniform(4.3, 6.1) / wide), 7, 180))
+    narrow, wide = sorted(int(rng.choice(widths)) for widths in (WIDTHS, WIDTHS[: 6 if index % 2 else None]))
+    size = int(np.clip(np.sqrt(10 ** rng.uniform(4.3, 6.0) / wide), 7, 180))
     net = Net(size, channels=narrow)
     x, choices = net.x, steps(net)
     for _ in range(REPEATS):
@@ -102,14 +102,15 @@ def chain(index):
     return model
 
 
-def in_integers(model, target, ops):
-    """A plan with these operators in integers where they can be. Only its timing matters, so all grids are alike."""
+def in_integers(model, target, floats=()):
+    """All but `floats` in integers, as far as can be. Only the timing matters, so all grids are alike."""
     plan, scale = Plan(model.clone(), "int8"), np.asarray(0.02, np.float32)
-    nodes = [node for node in plan.model.graph if is_op(node, *ops) and can_be_integer(node, target, "int8")]
     nodes = [
         node
-        for node in nodes
-        if as_layer(node) or all(map(is_float, node.inputs[: 1 + is_op(node, "Add", "Mul")]))
+        for node in plan.model.graph
+        if node.name not in floats
+        and can_be_integer(node, target, "int8")
+        and all(map(is_float, node.inputs[: 1 + is_op(node, "Add", "Mul")]))
     ]
     plan.integer = {node.name for node in nodes}
     for node in nodes:
@@ -147,9 +148,11 @@ def timed(model):
     return 1e3 * min(times)
 
 
-def each_way(model, target, *more):
-    """The integer nodes and the time: in float, in INT8, and with each further set of integer operators."""
-    plans = [in_integers(model, target, ops) for ops in (target.quantization.integer_ops, *more)]
+def each_way(model, target, mixed=False):
+    """The integer nodes and the time: in float, in INT8, and if `mixed` with some layers left in float."""
+    names = [node.name for node in model.graph]
+    firsts = {*names[:: len(names) // REPEATS], *names[1 :: len(names) // REPEATS]}
+    plans = [in_integers(model, target, floats) for floats in [(), firsts][: 1 + mixed]]
     return [
         (set(), timed(model)),
         *((plan.integer, timed(backend_for(target).simulate(plan))) for plan in plans),
@@ -162,7 +165,7 @@ def main():
         runs = [
             (model, *run)
             for model in map(chain, range(CHAINS))
-            for run in each_way(model, target, ("Conv", "Relu"))
+            for run in each_way(model, target, mixed=True)
         ]
         columns = [column(target, START, model, integer) for model, integer, _ in runs]
         rates = fit(columns, [ms for *_, ms in runs], list(START.values()), pull=0.05)

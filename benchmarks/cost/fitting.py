@@ -11,7 +11,7 @@ from edgekit.target.cost import Cost
 
 
 def column(target, rates, model, integer=()):
-    """What each rate, at 1 with the others at 0, adds to the estimate. A rate is a dotted path in the table."""
+    """What each rate (a dotted path in the table) adds to the estimate, at 1 with the others at 0."""
 
     def total(unit):
         table = target.cost.model_dump()
@@ -28,7 +28,7 @@ def column(target, rates, model, integer=()):
 
 
 def fit(columns, measured, start, pull):
-    """The positive rates with the least squared log error. `pull` holds them near `start` where data are few."""
+    """Positive rates with the least squared log error. `pull` holds them near `start` where data are few."""
     columns, start = np.array(columns), np.log(start)
 
     def misses(logs):

@@ -192,7 +192,7 @@ def yolov3():
 
 
 def csp_detector(base, act, depths, decoupled):
-    """YOLOv5 and YOLOX at 640. A 5x7 stem stands for the 6x6 of YOLOv5, which needs no uneven padding."""
+    """YOLOv5 and YOLOX at 640. A 5x7 stem, which pads evenly, stands for the 6x6 of YOLOv5."""
     net, levels = Net(640), []
 
     def conv(x, channels, kernel=1, stride=1):

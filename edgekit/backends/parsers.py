@@ -9,8 +9,8 @@ from edgekit.backends.folding import fold_argmax
 from edgekit.backends.opset import lower_opset
 from edgekit.backends.protocol import Finding, Legality
 from edgekit.backends.rules import apply_in_order
-from edgekit.graph.nodes import is_static, name_of, reads, subgraphs
 from edgekit.graph.load import signature_of
+from edgekit.graph.nodes import is_static, name_of, reads, subgraphs
 from edgekit.runtime.errors import InputError
 from edgekit.target import Target
 from edgekit.target.table import Table
@@ -61,7 +61,7 @@ def _fault(
             "End the model before it, and do the rest in a decoder.",
         )
     if problem := beyond_limits(node):
-        return problem, "Change the layer, or the input size, and export the model again."
+        return problem, "Change that in the model, and export it again."
     return None
 
 

@@ -26,6 +26,7 @@ _NEVER_FOLDED = (
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike", "Multinomial", "Bernoulli"),
     *("QuantizeLinear", "DequantizeLinear"),
 )
+_NO_INFERENCE = ("GreaterOrEqual", "LessOrEqual", "GroupNormalization", "MeanVarianceNormalization")
 
 
 def fold_constants(model: ir.Model) -> None:
@@ -48,8 +49,8 @@ def _settle_shapes(node: ir.Node) -> None:
             infer(node)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             raise _unusable(node, error) from None
-    elif all(map(is_static, reads(node))):
-        # ONNX does not know this operator, but ONNX Runtime may.
+    if (not has_schema(node) or is_op(node, *_NO_INFERENCE)) and all(map(is_static, reads(node))):
+        # ONNX cannot tell this operator's shapes, but ONNX Runtime may run it.
         for output, result in zip(_named_outputs(node), _run(node), strict=True):
             output.dtype, output.shape = ir.DataType.from_numpy(result.dtype), ir.Shape(result.shape)
 

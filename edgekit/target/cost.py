@@ -26,7 +26,7 @@ def _up(count: int, block: int) -> int:
 
 
 class Rates(Table):
-    """The time that one kind of arithmetic takes: a launch, plus padded multiply-adds, plus memory traffic."""
+    """What one kind of arithmetic takes: a launch, plus padded multiply-adds, plus memory traffic."""
 
     block: int = Field(1, ge=1)  # channels are padded to a multiple of this
     row_block: int = Field(1, ge=1)  # and the rows of an output to a multiple of this

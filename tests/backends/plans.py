@@ -10,7 +10,7 @@ from edgekit.graph.edit import Builder
 from edgekit.graph.layers import layers_of
 from edgekit.graph.load import fix_shapes
 from edgekit.target import load_target
-from tests.graphs import random_feed, run
+from tests.graphs import Net, random_feed, run
 
 NO_IMAGE = {"task": None, "image": None, "output": {"decoder": None, "index": 0}}
 
@@ -59,3 +59,25 @@ def _activation_grid(array, bits, symmetric):
     bottom, top = min(array.min(), 0), max(array.max(), 1e-12)
     scale = np.asarray((top - bottom) / (high - low), np.float32)
     return Grid(scale, int(low - np.rint(bottom / scale)), low, high)
+
+
+def every_layer(opset=17):
+    """A thin stem; depthwise, grouped, strided and transposed convolutions; a shortcut and a Gemm."""
+    net = Net((1, 3, 12, 12), opset)
+    stem = net.Relu(net.conv(net.x, 3, 32, name="stem"))
+    y = net.conv(net.Clip(net.conv(stem, 32, 32, group=32), 0.0, 6.0), 32, 32, 1)
+    y = net.Add(y, stem)
+    y = net.Add(net.conv(y, 32, 24, strides=[2, 2]), net.conv(y, 32, 24, group=4, strides=[2, 2]))
+    weight = net.rng.normal(size=(24, 20, 2, 2)) / 5
+    y = net.ConvTranspose(
+        net.Mul(y, net.Sigmoid(y)), weight, net.rng.normal(size=20), strides=[2, 2], name="up"
+    )
+    return net.proto(y, net.gemm(net.Flatten(net.GlobalAveragePool(y)), 20, 10, name="classifier"))
+
+
+def squares(gain):
+    """A root mean square over channels, of values near `gain`."""
+    net = Net((1, 8, 4, 4))
+    y = net.Conv(net.x, gain * np.eye(8).reshape(8, 8, 1, 1), name="conv")
+    power = net.ReduceMean(net.Mul(y, y, name="square"), axes=[1], name="mean")
+    return net.proto(net.Relu(net.Div(y, net.Sqrt(power, name="root"), name="divide")))

@@ -1,4 +1,4 @@
-"""AIPP: the chip takes uint8 BGR pixels and normalises them itself, so the host copies a quarter of the bytes."""
+"""AIPP: the chip normalises uint8 BGR pixels itself, so the host copies a quarter of the bytes."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def obstacle(image: dict[str, Any]) -> str | None:
 
 
 def configuration(image: dict[str, Any]) -> str:
-    """AIPP computes (pixel - mean_chn - min_chn) * var_reci_chn, after any swap. Only min_chn takes fractions."""
+    """After any swap, AIPP computes (pixel - mean_chn - min_chn) * var_reci_chn. mean_chn must be whole."""
     settings = {
         "aipp_mode": "static",
         "related_input_rank": 0,

@@ -81,8 +81,9 @@ def require_half_range(plan: Plan) -> None:
     if found := overflowing(plan):
         node = next(node for node in plan.model.graph if node.name in found)
         raise InputError(
-            f"{describe(node)} reaches {found[name_of(node)]:.3g}, but the chip computes in float16, which ends "
-            f"at {HALF_MAX:.0f}. Scale its input down in the model, or check `mean` and `std` under [input]."
+            f"{describe(node)} reaches {found[name_of(node)]:.3g}, but the chip computes in float16, "
+            f"which ends at {HALF_MAX:.0f}. Scale its input down in the model, or check `mean` and `std` "
+            "under [input]."
         )
 
 

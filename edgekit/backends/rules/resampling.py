@@ -41,7 +41,7 @@ def spelling_of(node: ir.Node) -> Spelling:
 
 
 def is_plain(node: ir.Node, spellings: Sequence[Spelling]) -> bool:
-    """Whether a parser that knows these spellings, and resizes maps by their ratio of sizes, reads it rightly."""
+    """Whether a parser that knows these spellings, and goes by the ratio of sizes, reads it rightly."""
     scales, before, after = _scales(node), shape_of(input_of(node)), shape_of(node.outputs[0])
     return (
         spelling_of(node) in spellings

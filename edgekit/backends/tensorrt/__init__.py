@@ -55,7 +55,7 @@ class TensorRt(Backend):
         return plan.model
 
     def lower(self, plan: Plan, processing: dict[str, Any], bundle: Path) -> Lowered:
-        """The file is float32 throughout: 8.2's parser misreads some float16 constants. The builder halves it."""
+        """The file is float32, as old parsers misread a float16 Clip bound. The builder goes to FP16."""
         plan, pinned = plan.copy(), self._pinned(plan)
         write_q_dq(plan)
         argmax = spell_for(self.limits, plan.model, processing)
@@ -76,7 +76,8 @@ class TensorRt(Backend):
         self, bundle: Path, deploy: dict[str, Any], *, run: bool = True, runner: Runner | None = None
     ) -> Build:
         return Build(
-            next_step="The Jetson builds its engine when it first loads the bundle: edgekit bench BUNDLE --device ssh://JETSON",
+            next_step="The Jetson builds its engine when it first loads the bundle. Next, run: "
+            "edgekit bench BUNDLE --device ssh://JETSON",
             on_board=True,
         )
 

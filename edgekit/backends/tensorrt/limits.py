@@ -23,7 +23,8 @@ class Limits(Parser):
     def beyond(self, node: ir.Node) -> str | None:
         for value in [*node.inputs, *node.outputs]:
             if value is not None and value.dtype is not None and value.dtype not in _TYPES:
-                return f"uses the {value.dtype.name.lower()} tensor '{value.name}', a type that {self.parser} lacks"
+                kind = value.dtype.name.lower()
+                return f"uses the {kind} tensor '{value.name}', and {self.parser} takes float32 but no {kind}"
         for index in _STORED_INPUTS.get(node.op_type, ()):
             if (value := optional_input(node, index)) is not None and value.const_value is None:
                 return f"computes '{value.name}', which {self.parser} takes only as a constant"

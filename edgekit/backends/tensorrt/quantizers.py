@@ -10,7 +10,7 @@ from edgekit.graph.nodes import input_of, name_of
 
 
 def write_q_dq(plan: Plan) -> None:
-    """Each reader gets a pair of its own, weights stay float before theirs, and a bias has none: 8.x needs all three."""
+    """As 8.x needs it: a pair for each reader, weights in float before their pair, and none on a bias."""
     for layer in layers_of(plan.model):
         if layer.name in plan.integer and (grid := plan.weight_grid(layer)) is not None:
             layer.node.replace_input_with(1, _weight_pair(layer, grid))

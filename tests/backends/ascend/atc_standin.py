@@ -1,4 +1,4 @@
-"""A strict stand-in for Huawei's `atc`: it rejects what the real one is known to, in the same words and codes.
+"""A strict stand-in for Huawei's `atc`: it rejects what the real one is known to, with the same codes.
 
 `install(folder)` writes an `atc` there, for PATH. `chip.OfflineModel` runs the .om that it writes.
 """
