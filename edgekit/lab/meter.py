@@ -1,6 +1,7 @@
 """An external meter: a command on this machine that prints watts, one reading to a line."""
 
 import contextlib
+import io
 import os
 import pty
 import re
@@ -10,7 +11,7 @@ import signal
 import subprocess
 import threading
 import time
-from typing import Self
+from typing import Any, Self
 
 from edgekit.runtime.errors import InputError, ToolError
 
@@ -27,6 +28,16 @@ def parse_command(command: str) -> list[str]:
     if {"|", ">", "<", "&&", ";"} & set(argv):
         raise InputError(f"--meter runs without a shell. Put {command!r} into a script, or after `sh -c`.")
     return argv
+
+
+class _Terminal(io.FileIO):
+    """A terminal reports its end as an error, which would lose a last reading that has no newline."""
+
+    def readinto(self, buffer: Any) -> int | None:
+        try:
+            return super().readinto(buffer)
+        except OSError:
+            return 0
 
 
 class Meter:
@@ -82,7 +93,7 @@ class Meter:
         # On a terminal a program prints each line at once; into a pipe it would hold them back.
         ours, theirs = pty.openpty()
         count = len(self.rows)
-        with open(ours, encoding="utf-8-sig", errors="replace") as lines:
+        with io.TextIOWrapper(io.BufferedReader(_Terminal(ours)), "utf-8-sig", "replace") as lines:
             with self._starting, open(theirs, "wb") as terminal:
                 if self._stopped.is_set():
                     return
@@ -93,9 +104,8 @@ class Meter:
                     stderr=terminal,
                     start_new_session=True,
                 )
-            with contextlib.suppress(OSError):  # how a terminal says that its other end has closed
-                for line in lines:
-                    self._take(line.strip())
+            for line in lines:
+                self._take(line.strip())
         if process.wait():
             self._failure = f"exited with code {process.returncode}"
         elif len(self.rows) == count:

@@ -31,7 +31,7 @@ def decode(outputs, size):
     time.sleep(0.002)
     if any(f.f_code.co_name == "back_to_back" and f.f_locals["seconds"] > 1 for f, _ in walk_stack(None)):
         began.append(time.monotonic())
-        if began[-1] - began[0] > 0.4:
+        if began[-1] - began[0] > 0.9:
             open({mark!r}, "w").close()
             {fault}
     return outputs[0]

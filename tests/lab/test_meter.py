@@ -21,7 +21,7 @@ def test_lines_arrive_as_they_are_printed_and_the_command_is_ended():
 
 
 def test_a_command_that_prints_once_is_run_again():
-    with Meter(["echo", "3.25"], 0.01, 10) as meter:
+    with Meter(["printf", "3.25"], 0.01, 10) as meter:
         wait_until(lambda: len(meter.rows) >= 3)
     assert {row[1] for row in meter.rows} == {3.25}
 
