@@ -24,25 +24,36 @@ class System:
     `refitted` is the least-squares answer for the centred targets, held toward `weights` by the ridge.
     """
 
-    def __init__(self, inputs: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, inputs: np.ndarray) -> None:
+        self._inputs = inputs
         covariance = inputs.swapaxes(1, 2) @ inputs
-        unexplained = inputs.swapaxes(1, 2) @ targets - covariance @ weights
         # Rounding goes from the last column to the first, and the strongest should have the most helpers.
         self._order = np.argsort(np.einsum("gkk->k", covariance), kind="stable")
         np.einsum("gkk->gk", covariance)[:] += damped(covariance, inputs.shape[1])
         self._lower = _cholesky(covariance.take(self._order, axis=1).take(self._order, axis=2))
-        self.refitted = weights + self._solve(unexplained)
 
-    def _solve(self, right: np.ndarray) -> np.ndarray:
-        """(H + ridge)⁻¹ `right`."""
-        right, solution = right[:, self._order], np.empty_like(right)
-        if len(right) == 1:
-            solution[0, self._order] = linalg.cho_solve(
-                (self._lower[0].T, False), right[0], check_finite=False
+    def refit(self, residual: np.ndarray) -> np.ndarray:
+        half = residual.shape[1] // 2
+        first, second = (
+            _substitute(
+                self._lower, (self._inputs[:, part].swapaxes(1, 2) @ residual[:, part])[:, self._order], False
             )
-        else:
-            solution[:, self._order] = np.linalg.solve(self._lower @ self._lower.swapaxes(1, 2), right)
-        return solution
+            for part in (slice(half), slice(half, None))
+        )
+        both = first + second
+        axes = eval(os.environ.get("AX", "2"))
+        trust = (
+            4 * (first * second).sum(axes, keepdims=True) / (np.square(both).sum(axes, keepdims=True) + 1e-30)
+        )
+        if os.environ.get("V"):
+            print(
+                both.shape,
+                trust.mean().round(2),
+                (np.square(both).sum() / np.square(residual).sum()).round(3),
+            )
+        change = np.empty_like(both)
+        change[:, self._order] = _substitute(self._lower, both * trust.clip(0, 1), True)
+        return change
 
     def round(self, steps: np.ndarray, low: int, high: int) -> np.ndarray:
         """Whole numbers for weights given in grid steps; each column's error is pushed into those left.
@@ -73,3 +84,11 @@ def _cholesky(matrices: np.ndarray) -> np.ndarray:
         return np.linalg.cholesky(matrices)
     # SciPy stays in float32, and the transpose is the layout that LAPACK works on in place.
     return np.asarray(linalg.cholesky(matrices[0].T, overwrite_a=True, check_finite=False).T[None])
+
+
+def _substitute(lower: np.ndarray, right: np.ndarray, transposed: bool) -> np.ndarray:
+    """L⁻¹ `right`, or L⁻ᵀ `right`."""
+    if len(lower) > 1:
+        return np.linalg.solve(lower.swapaxes(1, 2) if transposed else lower, right)
+    # Solved from the right on the transposes, which is the layout that BLAS takes without a copy.
+    return np.asarray(linalg.blas.strsm(1, lower[0].T, right[0].T, side=1, trans_a=transposed).T[None])

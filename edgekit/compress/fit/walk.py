@@ -11,7 +11,7 @@ from edgekit.compress.feeds import Feeds
 from edgekit.compress.fit.patches import Patches
 from edgekit.compress.fit.sweep import Sweep, sample_counts
 from edgekit.graph.layers import Layer, layers_of
-from edgekit.graph.nodes import input_of, is_float, is_op, reads, sole_consumer
+from edgekit.graph.nodes import input_of, is_float, is_op, reads, shape_of, sole_consumer
 from edgekit.progress import track
 
 MAX_SAMPLES = 128

@@ -17,7 +17,7 @@ from edgekit.graph.layers import Layer, layers_of
 from edgekit.graph.nodes import name_of
 from edgekit.target.quantization import Quantization
 
-_WEIGHT_SHARE = float(os.environ.get("WS", 0.5))  # of the weights' rounding noise, what the fit leaves
+_WEIGHT_SHARE = float(os.environ.get("WS", 1.5))  # of the weights' rounding noise, what the fit leaves
 
 
 def equalise(model: ir.Model, sketches: dict[str, Sketch], regions: Regions, rules: Quantization) -> None:

@@ -11,8 +11,16 @@ from edgekit.target.quantization import Quantization
 
 SMALLEST_SCALE = 1e-12  # for tensors that are all zero; products of two still fit a float32
 _BINS = 512
-_NEIGHBOURS = 8  # elements that an extreme stands for, since feature maps are smooth
-_CLIP_COST = 4.0  # clipping errs one way and where the signal is, so it does more harm than rounding
+import os
+
+_NEIGHBOURS = float(
+    os.environ.get("NB", 8)
+)  # elements that an extreme stands for, since feature maps are smooth
+import os
+
+_CLIP_COST = float(
+    os.environ.get("CC", 4)
+)  # clipping errs one way and where the signal is, so it does more harm than rounding
 
 
 def activation_grid(sketches: Sequence[tuple[Sketch, np.ndarray]], bits: int, rules: Quantization) -> Grid:

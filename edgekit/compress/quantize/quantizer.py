@@ -15,7 +15,8 @@ from edgekit.compress.quantize.equalise import equalise
 from edgekit.compress.quantize.measure import measure, measure_peaks
 from edgekit.compress.quantize.place import place_quantizers
 from edgekit.compress.quantize.regions import FLOAT, Regions, choose_regions
-from edgekit.compress.quantize.rescale import add_rescaling
+from edgekit.compress.quantize.rescale import add_rescaling, worth_rescaling
+from edgekit.compress.quantize.speed import faster_in_integers
 from edgekit.compress.quantize.scaling import Scaling
 from edgekit.compress.quantize.sensitivity import Sensitivity
 from edgekit.compress.quantize.weights import Weights
@@ -81,13 +82,18 @@ class Quantizer:
         return measure(self.model, self.feeds, self.target.quantization, {})
 
     def _regions(self, model: ir.Model, lifted: Mapping[str, int]) -> Regions:
-        return choose_regions(model, self.target, self.precision, self.host | self.float_only, lifted)
+        return choose_regions(
+            model, self.target.quantization, self.precision, self.host | self.float_only, lifted
+        )
 
     def _quantize(self, lifted: Mapping[str, int], effort: Effort) -> tuple[Plan, ir.Model, Regions]:
         """The plan, the equalised float model that it stands for, and its regions."""
         rules, teacher, sketches = self.target.quantization, self.model.clone(), dict(self._sketches)
         regions = self._regions(teacher, lifted)
-        add_rescaling(teacher, sketches, regions, rules)
+        uneven = worth_rescaling(teacher, sketches, regions, rules)
+        if rules.only_where_faster:
+            regions.integer = faster_in_integers(teacher, regions.integer, self.target, set(uneven))
+        add_rescaling(teacher, uneven, sketches, regions, rules)
         equalise(teacher, sketches, regions, rules)
         student = teacher.clone()
         if approximations := self.approximate(student):

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import onnx_ir as ir
 
-from edgekit.compress.quantize.speed import faster_in_integers
 from edgekit.graph.channels import REARRANGING, data_inputs, is_spatial, rearranges
 from edgekit.graph.layers import LAYER_OPS, Layer, as_layer, layers_of
 from edgekit.graph.nodes import attribute, clip_bounds, is_float, is_op, name_of, reads, sole_consumer
-from edgekit.target import Precision, Target
+from edgekit.target import Precision
 from edgekit.target.quantization import Quantization
 
 GATES = ("Sigmoid", "HardSigmoid")
@@ -25,13 +24,12 @@ class Regions:
 
 def choose_regions(
     model: ir.Model,
-    target: Target,
+    rules: Quantization,
     precision: Precision,
     excluded: frozenset[str],
     lifted: Mapping[str, int],
 ) -> Regions:
     """`excluded` nodes stay in float; `lifted` layers get the bits given there, where FLOAT means none."""
-    rules = target.quantization
     layers = [
         layer
         for layer in layers_of(model)
@@ -56,8 +54,6 @@ def choose_regions(
         able |= {
             fused for node in able if (fused := fused_activation(node, rules)) and fused.name not in excluded
         }
-        if rules.only_where_faster:
-            able = faster_in_integers(model, able, target, lambda node: fused_activation(node, rules))
     inner = {layer.name for layer in layers if layer.node in before & after and layer.name not in lifted}
     bits = {layer.name: 4 if precision != "int8" and layer.name in inner else 8 for layer in layers}
     return Regions({name_of(node) for node in able}, bits, inner if precision == "w4a4" else set())

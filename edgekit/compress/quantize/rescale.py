@@ -14,12 +14,12 @@ from edgekit.graph.nodes import along_channels, attribute, input_of, is_op, name
 from edgekit.target.quantization import Quantization
 
 
-def add_rescaling(
+def worth_rescaling(
     model: ir.Model, sketches: dict[str, Sketch], regions: Regions, rules: Quantization
-) -> None:
-    """Add products by 1, which equalisation then sets, wherever they would remove enough noise."""
+) -> list[ir.Value]:
+    """The pinned values whose channels differ so much that a product to equalise them pays."""
     if not regions.integer:
-        return
+        return []
     sensitivity = Sensitivity(Scaling(model, sketches))
 
     def gain(value: ir.Value) -> float:
@@ -28,15 +28,37 @@ def add_rescaling(
         return float(term.noise * (1 - filled)) if filled < 0.7 else 0.0
 
     if rules.placement == "layers":
-        for value, unrounded in rounded_values(model, regions, rules).items():
-            pinned = np.mean(sensitivity.scaling.ids(value) == 0) > 0.1
-            if pinned and value.producer() is not None and gain(value) > rules.rescale_gain:
-                _before_quantizer(value, unrounded, sketches)
-        return
-    for gate in list(model.graph):
-        product = gated_product(gate)
-        if product is not None and product.name in regions.integer and len(shape_of(input_of(gate))) == 4:
-            if gain(input_of(gate)) + gain(product.outputs[0]) > rules.rescale_gain:
+        pinned = [
+            value
+            for value in rounded_values(model, regions, rules)
+            if value.producer() is not None and np.mean(sensitivity.scaling.ids(value) == 0) > 0.1
+        ]
+        return [value for value in pinned if gain(value) > rules.rescale_gain]
+    gains = {
+        input_of(gate): gain(input_of(gate)) + gain(product.outputs[0])
+        for gate in model.graph
+        if (product := gated_product(gate))
+        and product.name in regions.integer
+        and len(shape_of(input_of(gate))) == 4
+    }
+    return [value for value, own in gains.items() if own > rules.rescale_gain]
+
+
+def add_rescaling(
+    model: ir.Model,
+    values: list[ir.Value],
+    sketches: dict[str, Sketch],
+    regions: Regions,
+    rules: Quantization,
+) -> None:
+    """Add products by 1, which equalisation then sets."""
+    rounded = rounded_values(model, regions, rules)
+    for value in values:
+        if rules.placement == "layers":
+            _before_quantizer(value, rounded[value], sketches)
+            continue
+        for gate in value.consumers():
+            if gated_product(gate) and gate.name in regions.integer:
                 _before_gate(gate, sketches, regions)
 
 

@@ -15,7 +15,11 @@ from edgekit.graph.layers import Layer, layers_of
 from edgekit.graph.nodes import input_of, name_of
 from edgekit.target.quantization import Quantization
 
-MAX_COLUMNS = 4608  # a wider layer is fitted a stretch of columns at a time, so that H stays small
+import os
+
+MAX_COLUMNS = int(
+    os.environ.get("MC", 4608)
+)  # a wider layer is fitted a stretch of columns at a time, so that H stays small
 
 
 class Weights:
@@ -54,17 +58,19 @@ class Weights:
         input_mean, target_mean = inputs.mean(axis=1, keepdims=True), targets.mean(axis=1, keepdims=True)
         inputs -= input_mean
         targets, grid = targets - target_mean, self.plan.weight_grid(layer)
+        residual = targets - inputs @ weights
         for start in range(0, weights.shape[1], MAX_COLUMNS):
-            own, rest = slice(start, start + MAX_COLUMNS), targets
-            for others in (slice(start), slice(own.stop, None)):
-                rest = rest - inputs[..., others] @ weights[:, others] if weights[:, others].size else rest
-            system = System(inputs[..., own], rest, weights[:, own])
-            weights[:, own] = system.refitted
+            own = slice(start, start + MAX_COLUMNS)
+            system, before = System(inputs[..., own]), weights[:, own].copy()
+            if not os.environ.get("NOREFIT"):
+                weights[:, own] += system.refit(residual)
             if grid is None:
                 energy = np.einsum("gnk,gnk->gk", inputs, inputs).reshape(groups, 1, *filters.shape[2:])
                 grid = self._choose_grid(layer, weights.swapaxes(1, 2).reshape(filters.shape), energy)
             step = grid.scale.reshape(groups, 1, -1) if grid.scale.ndim else grid.scale
             weights[:, own] = system.round(weights[:, own] / step, grid.low, grid.high) * step
+            if own.stop < weights.shape[1]:
+                residual -= inputs[..., own] @ (weights[:, own] - before)
         assert grid is not None
         bias = (target_mean - input_mean @ weights).reshape(-1)
         self._assign(layer, weights.swapaxes(1, 2).reshape(filters.shape), bias, grid)
