@@ -46,6 +46,11 @@ def run(
     if frames is not None and frames < 1:
         raise InputError(f"--frames must be at least 1, not {frames}.")
     loaded = Bundle(bundle)
+    if not all(loaded.manifest["processing"][key] for key in ("task", "image")):
+        raise InputError(
+            f"{loaded.folder} was compiled from ready tensors or with no task, so it cannot read frames. Set "
+            "`task` and [input] in edgekit.toml and compile again, or use `edgekit.runtime.Model.infer`."
+        )
     folder = Path(output or Path("predictions", loaded.folder.resolve().name))
     source = Source(input)
     model, simulated = _load(loaded, simulate)

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -81,6 +82,13 @@ def test_ctrl_c_ends_a_camera_normally(bundle, monkeypatch):
     result = edgekit.run(bundle, 0)
     assert result.frames == len((result.output / "predictions.jsonl").read_text().splitlines()) == 3
     assert released
+
+
+def test_a_streams_password_is_not_repeated(bundle, monkeypatch):
+    closed = SimpleNamespace(read=lambda: (False, None), release=lambda: None)
+    monkeypatch.setattr(cv2, "VideoCapture", lambda address: closed)
+    with pytest.raises(edgekit.InputError, match="no frame from rtsp://camera/live"):
+        edgekit.run(bundle, "rtsp://admin:hunter2@camera/live")
 
 
 def test_a_boards_bundle_is_simulated_here_and_says_so(tmp_path):

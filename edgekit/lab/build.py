@@ -51,7 +51,9 @@ def build_on(device: str, bundle_dir: str | Path, *, timeout: float = DEFAULT_TI
             _build_plan(link, bundle, keep=True)
         else:
             finish(link, bundle)
-        return OnBoard(send_bundle(link, Bundle(bundle_dir)), link.runtime_path)
+        there = OnBoard(send_bundle(link, Bundle(bundle_dir)), link.runtime_path)
+    log.info("On the board, the bundle is %s; its programs need PYTHONPATH=%s", there.bundle, there.runtime)
+    return there
 
 
 def finish(link: Link, bundle: Bundle) -> Bundle:

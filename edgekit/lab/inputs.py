@@ -27,7 +27,8 @@ def timing_inputs(bundle: Bundle, source: str | Path | None, val_images: list[Pa
     if source is not None:
         if not image:
             raise InputError(f"{bundle.folder} takes ready tensors, not frames. Leave --input out.")
-        return _frames([frame.pixels for frame in itertools.islice(Source(source), _FRAMES)], str(source))
+        opened = Source(source)
+        return _frames([frame.pixels for frame in itertools.islice(opened, _FRAMES)], opened.where)
     if val_images:
         return _frames([read_image(path) for path in val_images[:_FRAMES]], "the labelled set")
     tensors = probe(bundle, "input")

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -86,16 +85,16 @@ class Measurement:
         self.seen.board = link.board | require_board(link, bundle)
         link.lock()
         bundle = finish(link, bundle)
-        load = partial(link.request, threads=self._settings.threads or 0, patience=LOADING_PATIENCE_S)
-        self.seen.board |= load("load", folder=send_bundle(link, bundle))[0]["details"]
+        self.seen.board |= self._load("load", folder=send_bundle(link, bundle))["details"]
         outputs = unpack(link.request("infer", pack(agreement.probe(bundle, "input")))[1])
         self.seen.agreement = agreement.compare(bundle, outputs)
         for item in self._job.inputs.items:
             link.request("input", pack(item))
-        streams = self._settings.streams or max(2, min(int(link.board["cores"]), _MOST_STREAMS))
-        self.seen.streams = streams
-        for _ in range(streams if streams > 1 else 0):
-            load("add_stream", streams=streams)
+        self.seen.streams = self._settings.streams or max(2, min(int(link.board["cores"]), _MOST_STREAMS))
+
+    def _load(self, kind: str, **fields: Any) -> Message:
+        threads = self._settings.threads or 0
+        return self._link.request(kind, threads=threads, patience=LOADING_PATIENCE_S, **fields)[0]
 
     def _measure(self) -> None:
         settings = self._settings
@@ -112,6 +111,9 @@ class Measurement:
                 self._idle()
             self._phase("warm_up", settings.warm_up_limit)
             for mode in modes:
+                # Only now, so that a board without the memory for them still gives its single stream.
+                for _ in range(self.seen.streams if mode == "pipelined" else 0):
+                    self._load("add_stream", streams=self.seen.streams)
                 for _ in range(settings.repeat):
                     self._phase(mode, settings.duration)
             self._link.request("sample", period=None)

@@ -23,7 +23,10 @@ class Source:
     """Frames in order. `where` is a path, a camera's number or device file, or a stream's URL."""
 
     def __init__(self, where: Any) -> None:
-        self.where = text = str(where)
+        text = str(where)
+        self.where = re.sub(
+            r"://[^/]*@", "://", text
+        )  # for messages and results: without a stream's password
         self.files: List[Path] = []
         self.skipped: List[str] = []  # what is wrong with each image of a folder that could not be read
         self.rate: Optional[float] = None  # frames per second, unless these are still images
@@ -33,7 +36,7 @@ class Source:
             not path.exists() and bool(re.match(r"\d+$|\w+://", text))
         )
         if self.live or (path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES):
-            self._open_capture()
+            self._open_capture(text)
         elif path.is_dir():
             self.files = find_files(path)
             if not self.files:
@@ -49,8 +52,8 @@ class Source:
     def name_of(self, path: Path) -> str:
         return path.relative_to(self._root).as_posix()
 
-    def _open_capture(self) -> None:
-        self._capture = cv2.VideoCapture(int(self.where) if self.where.isdigit() else self.where)
+    def _open_capture(self, text: str) -> None:
+        self._capture = cv2.VideoCapture(int(text) if text.isdigit() else text)
         delivered, self._first = self._capture.read()
         if not delivered:
             self._capture.release()

@@ -130,6 +130,12 @@ def test_a_full_disk_leaves_no_part_of_a_file(board, bundle):
     assert not board.leftovers()
 
 
+def test_a_disk_that_is_full_from_the_start(boards, bundle):
+    board = boards(setup="ulimit -f 0")
+    assert "cannot write its files" in bench(bundle, board)["error"]
+    assert not list((board.store / "runtime").iterdir()) and not board.leftovers()
+
+
 def test_one_board_failing_does_not_lose_the_other(boards, bundle):
     good, unknown = boards(), boards("stranger")
     result = edgekit.bench(bundle, device=[unknown.address, good.address], duration=0.1)

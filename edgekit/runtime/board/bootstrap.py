@@ -48,15 +48,16 @@ def _start(options: Dict[str, Any]) -> None:
     options["dir"] = os.path.abspath(os.path.expanduser(options["dir"]))
     try:
         code = options.get("code") or _fetch_runtime(options["dir"], options["runtime"])
+        sys.path.insert(0, code)
+        from edgekit.runtime.board.supervisor import Supervisor
+
+        supervisor = Supervisor(dict(options, code=code))
     except OSError as error:
         remedy = "Free some space, or choose another disk with `?dir=PATH` after the device's address."
-        _say(kind="error", code=1, text="Cannot write to {} ({}). {}".format(options["dir"], error, remedy))
+        _say(kind="error", code=1, text="The board cannot write its files ({}). {}".format(error, remedy))
         return
-    sys.path.insert(0, code)
-    from edgekit.runtime.board.supervisor import Supervisor
-
     signal.alarm(0)
-    Supervisor(dict(options, code=code)).serve()
+    supervisor.serve()
 
 
 if __name__ == "__main__":

@@ -60,7 +60,10 @@ class Store:
             if name.startswith("/") or ".." in PurePosixPath(name).parts:
                 raise ToolError(f"{name!r} lies outside the bundle.")
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            os.link(str(self._blobs / digest), str(folder / name))
+            try:
+                os.link(str(self._blobs / digest), str(folder / name))
+            except PermissionError:  # FAT, as on a USB stick, has no links
+                shutil.copyfile(str(self._blobs / digest), str(folder / name))
         keep_newest(folder.parent)
         keep_newest(self._folder / "runtime")
         for blob in self._blobs.iterdir():
