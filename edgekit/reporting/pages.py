@@ -84,7 +84,9 @@ def _as_code(text: object) -> str:
 
 
 def _as_prose(text: object) -> str:
-    return re.sub(r"[^\w .,%()=-]", lambda match: f"&#{ord(match[0])};", " ".join(str(text).split()))
+    return re.sub(
+        r"[^\w .,;:'%()=-]|\b_|_\b", lambda match: f"&#{ord(match[0])};", " ".join(str(text).split())
+    )
 
 
 @cache

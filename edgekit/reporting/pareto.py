@@ -7,6 +7,7 @@ from edgekit.reporting.summary import NOT_MEASURED, Summary, score_text, size_te
 from edgekit.standing import Json
 
 HEADERS = ("Bundle", "Verdict", "Latency", "Accuracy", "Drop", "Weights", "Pareto")
+LEGEND = "m: measured, s: simulated, e: estimated, -: not measured. Pareto is judged within each target."
 
 
 @dataclass(frozen=True)
@@ -15,18 +16,19 @@ class Entry:
     summary: Summary
     optimal: bool | None  # None: it lacks a figure to compare by
 
-    @property
-    def cells(self) -> tuple[str, ...]:
+    def cells(self, *, brief: bool = False) -> tuple[str, ...]:
+        """The row under HEADERS. `brief` fits a terminal, and needs LEGEND."""
         summary, drop = self.summary, self.summary.figures["accuracy"].get("drop")
         latency, quality = summary.latency, summary.quality
+        absent, letters = ("-", 1) if brief else (NOT_MEASURED, None)
         return (
             summary.name,
-            summary.verdict,
-            f"{time_text(latency.value)} {latency.origin}" if latency else NOT_MEASURED,
-            f"{score_text(quality.value)} {quality.what} {quality.origin}" if quality else NOT_MEASURED,
-            f"{drop['value']:z.2f}{'%' * (drop['unit'] == 'percent')}" if drop else NOT_MEASURED,
+            summary.verdict.split()[0] if brief else summary.verdict,
+            f"{time_text(latency.value)} {latency.origin[:letters]}" if latency else absent,
+            f"{score_text(quality.value)} {quality.what} {quality.origin[:letters]}" if quality else absent,
+            f"{drop['value']:z.2f}{'%' * (drop['unit'] == 'percent')}" if drop else absent,
             size_text(summary.figures["weight_bytes"]["after"]),
-            {True: "yes", False: "no", None: "unknown"}[self.optimal],
+            {True: "yes", False: "no", None: absent}[self.optimal],
         )
 
     def to_json(self) -> Json:

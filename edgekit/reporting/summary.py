@@ -48,7 +48,7 @@ class Summary:
             return "Missed a gate"
         if self.standing.awaits_compiler:
             return "Prepared only"
-        return "Passed" if self.standing.gates else "No gate was set"
+        return "Passed" if self.standing.gates else "Ungated"
 
     @property
     def caveats(self) -> list[str]:
@@ -56,6 +56,10 @@ class Summary:
         accuracy, caveats = self.figures["accuracy"], []
         if self.standing.awaits_compiler:
             caveats.append("The vendor's compiler has not run, so there is no binary for the board yet.")
+        elif self.manifest["status"] == "prepared" and not self.standing.runs:
+            caveats.append("The engine has yet to be built, which the board does at its first start.")
+        if not self.standing.gates:
+            caveats.append("No accuracy budget was applied.")
         if "drop" not in accuracy:
             caveats.append(f"Accuracy was not measured: {accuracy['reason']}.")
         if not self.standing.runs:

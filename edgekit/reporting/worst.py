@@ -1,6 +1,7 @@
 """Pictures of the validation images that compression harmed most, saved while both models are at hand."""
 
 import json
+import os
 from base64 import b64encode
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,7 @@ def save_worst_images(
     order = np.lexsort((sign * second.per_image, sign * (second.per_image - first.per_image)))
     names = [labelled.class_names.get(i, str(i)) for i in range(max(labelled.class_names, default=-1) + 1)]
     decode = Decoder(labelled.processing, labelled.folder)
+    root = os.path.commonpath({file.parent for file in samples.files})
     entries = []
     for index in (int(i) for i in order[:_COUNT] if np.isfinite(second.per_image[i] - first.per_image[i])):
         frame = read_image(samples.files[index])
@@ -43,7 +45,7 @@ def save_worst_images(
         for title, (run, scores) in (("Float", before), ("Compressed", after)):
             prediction = decode(split_batch(run(feed), len(placements))[at], placements[at])
             panels.append(_panel(title, frame, prediction, names) | {"score": float(scores.per_image[index])})
-        entries.append({"name": samples.names[index], "panels": panels})
+        entries.append({"name": os.path.relpath(samples.files[index], root), "panels": panels})
     (bundle / WORST).write_text(json.dumps(entries))
 
 
