@@ -103,7 +103,7 @@ def add_layer(
     entry = add("manifest.v1+json", _json(manifest)) | {"annotations": {REF_NAME: "latest"}}
     layout[INDEX] = _json({"schemaVersion": 2, "mediaType": _MEDIA + "index.v1+json", "manifests": [entry]})
     layout["oci-layout"] = _json({"imageLayoutVersion": "1.0.0"})
-    return layout, entry["digest"]
+    return layout, str(entry["digest"])
 
 
 def _history(base: Image) -> list[Json]:
