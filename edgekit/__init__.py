@@ -22,10 +22,12 @@ _API = {
     "doctor": "edgekit.diagnosis",
     "eval": "edgekit.evaluation",
     "init": "edgekit.starter",
+    "matrix": "edgekit.sweep",
     "package": "edgekit.release",
     "report": "edgekit.reporting",
     "run": "edgekit.running",
     "targets": "edgekit.target.listing",
+    "schema": "edgekit.schemas",
     "verify": "edgekit.release",
 }
 

@@ -26,7 +26,7 @@ def cache_dir() -> Path:
 
 def cached(stage: str, key: object, compute: Callable[[], Arrays]) -> Arrays:
     """`compute()`, or what it gave before for the same JSON `key`. A cache that fails only costs time."""
-    digest = hashlib.sha256(json.dumps([key, _code_digest()], sort_keys=True).encode()).hexdigest()
+    digest = hashlib.sha256(json.dumps([key, code_digest()], sort_keys=True).encode()).hexdigest()
     path = cache_dir() / "stages" / f"{stage}-{digest[:32]}.npz"
     with contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path) as archive:
         arrays = dict(archive)
@@ -59,7 +59,7 @@ def library_versions() -> dict[str, str]:
 
 
 @functools.cache
-def _code_digest() -> str:
+def code_digest() -> str:
     """edgekit's own source stands for its version, so that a checkout that changes is never stale either."""
     digest = hashlib.sha256(json.dumps(library_versions()).encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):

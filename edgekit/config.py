@@ -51,7 +51,7 @@ def _beside_file(path: Path, info: ValidationInfo) -> Path:
 
 Word = BeforeValidator(_word)
 FilePath = Annotated[Path, AfterValidator(_beside_file)]
-Channels = Annotated[list[float], BeforeValidator(_listed), Field(min_length=1)]
+Channels = Annotated[list[float], Field(min_length=1), BeforeValidator(_listed, float | list[float])]
 Task = Annotated[Literal["classify", "segment", "detect", "depth", "regress"], Word]
 
 
@@ -71,7 +71,7 @@ class Input(_Table):
     crop_fraction: float | None = Field(default=None, gt=0, le=1)
     antialias: bool | None = None
 
-    @field_validator("size", mode="before")
+    @field_validator("size", mode="before", json_schema_input_type=int | tuple[int, int])
     @classmethod
     def _square(cls, size: Any) -> Any:
         if isinstance(size, int):
@@ -132,7 +132,7 @@ class Data(_Table):
     calib: FilePath | None = None
     val: FilePath | None = None
     labels: FilePath | None = None
-    ignore: Annotated[list[int], BeforeValidator(_listed)] = []
+    ignore: Annotated[list[int], BeforeValidator(_listed, int | list[int])] = []
     palette: list[tuple[Level, Level, Level]] | None = None  # the RGB colour of each class in colour masks
     depth_scale: float | None = Field(default=None, gt=0)
     max_depth: float | None = Field(default=None, gt=0)

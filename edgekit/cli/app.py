@@ -18,6 +18,8 @@ COMMANDS: list[str] = [
     "report",
     "package",
     "verify",
+    "matrix",
+    "schema",
     "targets",
     "doctor",
 ]
