@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 import edgekit
 from edgekit.cli import main
+from edgekit.graph.session import Session
 from edgekit.metrics import score
 from edgekit.reporting import charts, save_worst_images
 from tests.projects import project, save, solid
@@ -150,3 +151,23 @@ def test_the_image_that_lost_most_comes_first(tmp_path):
     ]
     label = cv2.imdecode(np.frombuffer(base64.b64decode(worst["panels"][0]["jpeg"]), np.uint8), 1)
     assert label.mean((0, 1)).argmax() == 1
+
+
+@pytest.mark.parametrize(
+    ("task", "caption"),
+    [("detect", "class 1 100%"), ("depth", "depth 2.0 to 2.0"), ("regress", "[1. 2. 3.]")],
+)
+def test_each_tasks_label_is_drawn(task, caption, tmp_path):
+    save(tmp_path / "images/a.png", solid(0))
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels.csv").write_text("image,x,y,z\na.png,1,2,3\n")
+    if task == "detect":
+        (tmp_path / "labels/a.txt").write_text("1 0.25 0.25 0.5 0.5\n")
+    else:
+        np.save(tmp_path / "labels/a.npy", np.full((16, 24), 2.0, np.float32))
+    opened_project = project(tmp_path, task, val="images")
+    run = Session(opened_project.model)
+    scored = run, score(run, opened_project.val)
+    save_worst_images(tmp_path, opened_project.val, scored, scored)
+    label, before, after = json.loads((tmp_path / "worst-images.json").read_text())[0]["panels"]
+    assert label["caption"].startswith(caption) and before["jpeg"] == after["jpeg"]
