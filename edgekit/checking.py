@@ -11,6 +11,7 @@ import onnx_ir as ir
 from edgekit.backends import backend_for
 from edgekit.backends.protocol import Finding, Legality
 from edgekit.compress.quantize.regions import choose_regions
+from edgekit.compress.quantize.speed import faster_in_integers
 from edgekit.graph.cost import estimate
 from edgekit.graph.layers import layers_of
 from edgekit.graph.nodes import name_of
@@ -116,7 +117,9 @@ def check(
 def _integer_nodes(model: ir.Model, target: Target, precision: Precision, legality: Legality) -> set[str]:
     if precision in ("fp32", "fp16"):
         return set()
-    return choose_regions(model, target, precision, legality.host | legality.float_only, {}).integer
+    rules = target.quantization
+    able = choose_regions(model, rules, precision, legality.host | legality.float_only, {}).integer
+    return faster_in_integers(model, able, target, ()) if rules.only_where_faster else able
 
 
 def _thin_layers(model: ir.Model, target: Target) -> list[str]:

@@ -5,7 +5,6 @@
 ONNX Runtime runs on one thread, and the clock is that thread's CPU time, so other work disturbs it little.
 """
 
-import functools
 import sys
 import time
 from pathlib import Path
@@ -25,81 +24,118 @@ from edgekit.graph.nodes import constant, is_float, is_op, shape_of, sole_consum
 from edgekit.graph.session import Session
 from edgekit.target import load_target
 
-CHAINS, REPEATS = 324, 3
-WIDTHS = (4, 8, 12, 16, 24, 32, 40, 48, 58, 64, 72, 96, 116, 128, 144, 192, 240, 256, 384, 512)
-OWN_RATE = ("Sigmoid", "HardSigmoid", "Mul", "Add", "Concat", "Split", "Transpose", "Resize", "LeakyRelu")
-POOLS = ("MaxPool", "AveragePool", "GlobalAveragePool")
-LAYER_RATES = {"mac_ps": 5, "depthwise_ps": 30, "ragged_mac_ps": 1, "ragged_depthwise_ps": 30, "launch_us": 1}
-SHARED = (
-    LAYER_RATES
-    | {"activation_ns": 0.05, "weight_ns": 0.05}
-    | {f"operator_ns.{op}": 0.1 for op in OWN_RATE + POOLS}
-)
-FLOAT_ONLY = {f"operator_ns.{op}": 0.3 for op in ("PRelu", "BatchNormalization", "ConvTranspose", "Softmax")}
-START = (
-    SHARED | FLOAT_ONLY | {f"integer.{key}": value for key, value in SHARED.items()} | {"conversion_ns": 0.3}
-)
+LAYER_CHAINS, REPEATS = 120, 3
+WIDTHS = (3, 8, 12, 16, 19, 24, 32, 40, 48, 58, 64, 72, 96, 116, 128, 144, 192, 240, 256, 384, 512)
+LAYER_RATES = {
+    **{"mac_ps": 5, "depthwise_ps": 15, "ragged_mac_ps": 1, "ragged_depthwise_ps": 30, "launch_us": 1},
+    **{"gather_tap_ns": 0.5, "gather_element_ns": 0.05, "activation_ns": 0.05, "weight_ns": 0.05},
+}
+START = LAYER_RATES | {f"integer.{key}": value for key, value in LAYER_RATES.items()} | {"conversion_ns": 0.3}
 
 
-def steps(net):
-    """Each takes a map and gives one of the same size."""
-    linear = functools.partial(net.conv, act=None)
-
-    def cheap(x):  # a layer that does not hide the operator after it
-        return linear(x, width(x), 3, group=width(x))
-
-    def transposed(x):
-        wide = net.op("ConvTranspose", x, net.zeros(width(x), 16, 2, 2), net.zeros(16), strides=[2, 2])
-        return net.conv(wide, width(x), 1, 2)
-
-    def shuffled(x):
-        halves = net.op("Reshape", x, net.constant(np.array([1, 2, width(x) // 2, *shape_of(x)[2:]])))
-        return net.op(
-            "Reshape", net.op("Transpose", halves, perm=[0, 2, 1, 3, 4]), net.constant(np.array(shape_of(x)))
-        )
-
-    return [
-        *[lambda x: x, lambda x: net.conv(x, width(x), 3)] * 2,
-        *[
-            lambda x: net.conv(x, width(x), 3, group=width(x)),
-            lambda x: net.conv(x, width(x), 5, group=width(x)),
-        ]
-        * 2,
-        lambda x: net.conv(x, width(x), 3, act="Sigmoid", group=width(x)),
-        lambda x: net.conv(x, width(x), 3, act="HardSigmoid", group=width(x)),
-        lambda x: net.op("Sigmoid", cheap(x)),
-        lambda x: net.op("LeakyRelu", cheap(x)),
-        lambda x: net.op("Add", x, cheap(x)),
-        lambda x: net.op("Add", x, net.op("Add", x, cheap(x))),
-        lambda x: net.op("Mul", x, net.op("Sigmoid", linear(net.op("GlobalAveragePool", x), width(x)))),
-        lambda x: net.op("Mul", x, cheap(x)),
-        lambda x: net.join(x, cheap(x)),
-        lambda x: net.op("Add", *net.op("Split", x, axis=1, outputs=2)),
-        lambda x: net.op("Softmax", x),
-        shuffled,
-        lambda x: net.pool(x, 3, 1, 1),
-        lambda x: net.pool(x, 3, 1, 1, "AveragePool"),
-        lambda x: net.conv(net.up(x), width(x), 1, 2),
-        lambda x: net.conv(net.up(x, "linear"), width(x), 1, 2),
-        lambda x: net.op("PRelu", x, net.zeros(width(x), 1, 1)),
-        lambda x: net.op("Relu", net.op("BatchNormalization", x, *[net.zeros(width(x)) for _ in range(4)])),
-        transposed,
-    ]
+def depthwise(net, x, kernel=3, stride=1, act=None):
+    return net.conv(x, width(x), kernel, stride, act, group=width(x))
 
 
-def chain(index):
-    rng = np.random.default_rng(index)
-    narrow, wide = sorted(int(rng.choice(widths)) for widths in (WIDTHS, WIDTHS[: 6 if index % 2 else None]))
-    size = int(np.clip(np.sqrt(10 ** rng.uniform(4.3, 6.0) / wide), 7, 180))
-    net = Net(size, channels=narrow)
-    x, choices = net.x, steps(net)
+def shuffled(net, x):
+    halves = net.op("Reshape", x, net.constant(np.array([1, 2, width(x) // 2, *shape_of(x)[2:]])))
+    swapped = net.op("Transpose", halves, perm=[0, 2, 1, 3, 4])
+    return net.op("Reshape", swapped, net.constant(np.array(shape_of(x))))
+
+
+def swapped_halves(net, x):
+    return net.join(*(depthwise(net, half) for half in net.op("Split", x, axis=1, outputs=2)))
+
+
+def normalised(net, x):
+    both = net.join(x, x)  # or it would fold into the layer before
+    return net.op("Relu", net.op("BatchNormalization", both, *[net.zeros(width(both)) for _ in range(4)]))
+
+
+LAYERS = [
+    lambda net, x: x,
+    lambda net, x: net.conv(x, width(x), 3),
+    lambda net, x: depthwise(net, x, act="Relu"),
+    lambda net, x: depthwise(net, x, 5, act="Relu"),
+]
+# In order: each is timed as what it adds to a chain of layers, less what the earlier ones explain.
+OPERATORS = {
+    "Add": lambda net, x: net.op("Add", x, net.op("Add", x, net.op("Add", x, depthwise(net, x)))),
+    "Mul": lambda net, x: net.op("Mul", x, depthwise(net, x)),
+    "Sigmoid": lambda net, x: net.op("Mul", x, net.op("Sigmoid", x)),
+    "HardSigmoid": lambda net, x: net.op("Mul", x, net.op("HardSigmoid", x, alpha=1 / 6)),
+    "LeakyRelu": lambda net, x: net.op("LeakyRelu", x),
+    "Concat": lambda net, x: net.join(x, x),
+    "Split": swapped_halves,
+    "Transpose": shuffled,
+    "MaxPool": lambda net, x: net.pool(x, 3, 1, 1),
+    "AveragePool": lambda net, x: net.pool(x, 3, 1, 1, "AveragePool"),
+    "GlobalAveragePool": lambda net, x: net.op("Mul", x, net.op("GlobalAveragePool", x)),
+    "Resize": lambda net, x: depthwise(net, net.up(x), stride=2),
+    "LinearResize": lambda net, x: depthwise(net, net.up(x, "linear"), stride=2),
+    "Softmax": lambda net, x: net.op("Softmax", x),
+    "PRelu": lambda net, x: net.op("PRelu", x, net.zeros(width(x), 1, 1)),
+    "BatchNormalization": normalised,
+    "ConvTranspose": lambda net, x: depthwise(
+        net,
+        net.op("ConvTranspose", x, net.zeros(width(x), 16, 2, 2), net.zeros(16), strides=[2, 2]),
+        stride=2,
+    ),
+}
+
+
+def chain(narrow, wide, elements, step, kernel=1, act="Relu"):
+    """Thrice: a layer up to `wide` channels, the step, and a layer back down."""
+    rng, net = np.random.default_rng(0), Net(int(np.clip((elements / wide) ** 0.5, 7, 180)), channels=narrow)
+    x = net.x
     for _ in range(REPEATS):
-        x = net.conv(choices[index % len(choices)](net.conv(x, wide)), narrow)
+        x = net.conv(step(net, net.conv(x, wide, kernel, act=act)), narrow)
     model = fix_shapes(net.model(x), {})
     for value in model.graph.initializers.values():  # on zeros, branches would all be foreseen
         if value.shape.rank() > 1 and (array := constant(value)).dtype == np.float32:
             store(value, rng.standard_normal(array.shape, np.float32) / np.float32(array[0].size / 2) ** 0.5)
     return model
+
+
+def fit_layers(target):
+    rng, columns, times = np.random.default_rng(0), [], []
+    for index in range(LAYER_CHAINS):
+        narrow, wide = sorted(int(rng.choice(some)) for some in (WIDTHS, WIDTHS[: 5 if index % 3 else None]))
+        kernel = 3 if narrow < 24 and rng.random() < 0.6 else 1
+        model = chain(narrow, wide, 10 ** rng.uniform(4.3, 6), LAYERS[index % len(LAYERS)], kernel)
+        for integer, ms in each_way(model, target, mixed=True):
+            columns.append(column(target, START, model, integer))
+            times.append(ms)
+    return dict(zip(START, fit(columns, times, list(START.values()), pull=0.05), strict=True))
+
+
+def fit_operator(target, op, plain):
+    """The operator's rate in float and, if it has that form, in integers: a median over several sizes."""
+    rates = {rate: [] for rate in (f"operator_ns.{op}", f"integer.operator_ns.{op}")}
+    for sizes, base, base_runs in plain:
+        model = chain(*sizes, OPERATORS[op], act=None)
+        for rate, (integer, ms), (base_integer, base_ms) in zip(
+            rates, each_way(model, target), base_runs, strict=True
+        ):
+            table = target.cost.rates(rate.startswith("integer")).operator_ns
+            if op in table and (slope := column(target, [rate], model, integer)[0]) > 1e-9:
+                explained = (
+                    estimate(model, target, "int8", integer).total_ms
+                    - estimate(base, target, "int8", base_integer).total_ms
+                )
+                rates[rate].append(table[op] + (ms - base_ms - explained) / slope)
+    return {rate: max(np.median(found), 0.01) for rate, found in rates.items() if found}
+
+
+def refit():
+    write_rates("cpu", fit_layers(load_target("cpu")))
+    sizes = [(16, wide, elements) for wide in (32, 48, 72, 96, 144) for elements in (1e5, 6e5)]
+    bases = [chain(*size, LAYERS[0], act=None) for size in sizes]
+    plain = [
+        (size, base, each_way(base, load_target("cpu"))) for size, base in zip(sizes, bases, strict=True)
+    ]
+    for op in OPERATORS:
+        write_rates("cpu", fit_operator(load_target("cpu"), op, plain))
 
 
 def in_integers(model, target, floats=()):
@@ -160,17 +196,9 @@ def each_way(model, target, mixed=False):
 
 
 def main():
-    target = load_target("cpu")
     if "--write" in sys.argv:
-        runs = [
-            (model, *run)
-            for model in map(chain, range(CHAINS))
-            for run in each_way(model, target, mixed=True)
-        ]
-        columns = [column(target, START, model, integer) for model, integer, _ in runs]
-        rates = fit(columns, [ms for *_, ms in runs], list(START.values()), pull=0.05)
-        write_rates("cpu", dict(zip(START, rates, strict=True)))
-        target = load_target("cpu")
+        refit()
+    target = load_target("cpu")
     print("| Network | Float, ms | Estimated | INT8, ms | Estimated |\n|---|---|---|---|---|")
     errors = []
     for path in (Path(argument) for argument in sys.argv[1:] if argument != "--write"):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from edgekit.graph.layers import Layer, as_layer
-from edgekit.graph.nodes import input_of, is_op, is_static, name_of, reads, shape_of, size_of
+from edgekit.graph.nodes import attribute, input_of, is_op, is_static, name_of, reads, shape_of, size_of
 from edgekit.graph.normalise import RESHAPES
 from edgekit.target import Precision, Target
 from edgekit.target.cost import LayerSize, Rates
@@ -44,7 +44,9 @@ def node_ms(node: ir.Node, target: Target, integer: bool) -> float:
     moved = [value for value in [*reads(node), *node.outputs] if is_static(value)]
     if is_op(node, "Slice", "Gather"):  # these read no more than they give
         moved = 2 * moved[-1:]
-    return rates.moving_ms(node.op_type, sum(map(size_of, moved))) + _products(node) * rates.mac_ps * 1e-9
+    blends = is_op(node, "Resize") and attribute(node, "mode", "nearest") != "nearest"
+    kind = "LinearResize" if blends else node.op_type
+    return rates.moving_ms(kind, sum(map(size_of, moved))) + _products(node) * rates.mac_ps * 1e-9
 
 
 def conversion_ms(value: ir.Value, target: Target) -> float:

@@ -36,6 +36,10 @@ class Rates(Table):
     depthwise_ps: NonNegativeFloat = 0  # for each multiply-add of a depthwise layer
     ragged_mac_ps: NonNegativeFloat = 0  # more for each, where channels do not fill their blocks
     ragged_depthwise_ps: NonNegativeFloat = 0
+    # Where the input channels are no multiple of `gather_block`, each tap of a kernel is copied first.
+    gather_block: int = Field(1, ge=1)
+    gather_tap_ns: NonNegativeFloat = 0
+    gather_element_ns: NonNegativeFloat = 0
     activation_ns: NonNegativeFloat = 0  # for each element that a node reads or writes
     weight_ns: NonNegativeFloat = 0
     operator_ns: dict[str, NonNegativeFloat] = {}  # by operator, in place of activation_ns
@@ -43,25 +47,30 @@ class Rates(Table):
     fused: dict[str, frozenset[str]] = {}  # by operator, those that it does at no cost right after itself
 
     def layer_ms(self, size: LayerSize, op: str = "Conv") -> float:
-        taps, inputs, outputs = size.kernel_height * size.kernel_width, size.inputs, size.outputs
+        weights = size.outputs * (size.inputs // size.groups) * size.kernel_height * size.kernel_width
+        moved = size.inputs * size.input_area + size.outputs * size.output_area
         positions = _up(size.rows, self.row_block) * size.columns
-        if size.groups == inputs > 1:
-            macs = _up(outputs, self.block) * taps
-            ps = self.depthwise_ps + self.ragged_depthwise_ps * bool(inputs % self.block)
-        else:
-            deep, wide = inputs // size.groups, outputs // size.groups
-            if self.packs_thin_inputs and deep < self.block:
-                depth = size.kernel_height * _up(size.kernel_width * deep, self.block)
-            else:
-                depth = taps * _up(deep, self.block)
-            macs = size.groups * _up(wide, self.block) * depth
-            ps = self.mac_ps + self.ragged_mac_ps * bool(deep % self.block or wide % self.block)
-        weights = outputs * (inputs // size.groups) * taps
-        moved = inputs * size.input_area + outputs * size.output_area
-        return self.moving_ms(op, moved) + (positions * macs * ps * 1e-3 + weights * self.weight_ns) * 1e-6
+        nanoseconds = positions * self._position_ns(size) + weights * self.weight_ns
+        return self.moving_ms(op, moved) + nanoseconds * 1e-6
 
     def moving_ms(self, op: str, elements: int) -> float:
         return self.launch_us * 1e-3 + elements * self.operator_ns.get(op, self.activation_ns) * 1e-6
+
+    def _position_ns(self, size: LayerSize) -> float:
+        """Applying the kernel once, for all output channels."""
+        taps, block = size.kernel_height * size.kernel_width, self.block
+        deep, wide = size.inputs // size.groups, size.outputs // size.groups
+        if size.groups == size.inputs > 1:
+            ps = self.depthwise_ps + self.ragged_depthwise_ps * bool(size.inputs % block)
+            return _up(size.outputs, block) * taps * ps * 1e-3
+        if self.packs_thin_inputs and deep < block:
+            depth = size.kernel_height * _up(size.kernel_width * deep, block)
+        else:
+            depth = taps * _up(deep, block)
+        ps = self.mac_ps + self.ragged_mac_ps * bool(deep % block or wide % block)
+        gathered = taps if taps > 1 and deep % self.gather_block else 0
+        gathering = gathered * (self.gather_tap_ns + deep * self.gather_element_ns)
+        return size.groups * (_up(wide, block) * depth * ps * 1e-3 + gathering)
 
 
 class Cost(Rates):

@@ -43,7 +43,7 @@ class IntegerLayer:
             raise InputError(
                 f"The bias of {describe(self.layer.node)} does not fit 32 bits. Use --precision fp16."
             )
-        return whole.astype(np.int32)
+        return np.asarray(whole, np.int32)
 
     def clipped(self, build: Builder, value: ir.Value) -> ir.Value:
         """AscendQuant saturates at 8 bits only, so a narrower grid needs a Clip before it."""
