@@ -27,8 +27,15 @@ from edgekit.target import load_target
 LAYER_CHAINS, REPEATS = 120, 3
 WIDTHS = (3, 8, 12, 16, 19, 24, 32, 40, 48, 58, 64, 72, 96, 116, 128, 144, 192, 240, 256, 384, 512)
 LAYER_RATES = {
-    **{"mac_ps": 5, "depthwise_ps": 15, "ragged_mac_ps": 1, "ragged_depthwise_ps": 30, "launch_us": 1},
-    **{"gather_tap_ns": 0.5, "gather_element_ns": 0.05, "activation_ns": 0.05, "weight_ns": 0.05},
+    "mac_ps": 5,
+    "depthwise_ps": 15,
+    "ragged_mac_ps": 1,
+    "ragged_depthwise_ps": 30,
+    "launch_us": 1,
+    "gather_tap_ns": 0.5,
+    "gather_element_ns": 0.05,
+    "activation_ns": 0.05,
+    "weight_ns": 0.05,
 }
 START = LAYER_RATES | {f"integer.{key}": value for key, value in LAYER_RATES.items()} | {"conversion_ns": 0.3}
 
