@@ -17,7 +17,9 @@ def write_qdq(plan: Plan) -> ir.Model:
     """Consumes `plan`."""
     allow_packing(plan)
     for node in list(plan.model.graph):
-        if node.name not in plan.integer:
+        if is_op(node, "MaxPool"):
+            _pool_before_rounding(plan, node)
+        elif node.name not in plan.integer:
             _shield(plan, node)
         elif is_op(node, "HardSigmoid"):
             _lower_hard_sigmoid(plan, node)
@@ -44,6 +46,21 @@ def _shield(plan: Plan, node: ir.Node) -> None:
         after = sole_consumer(after.outputs[0])
     if after is not None and plan.grid(after.outputs[0]) is not None:
         node.replace_input_with(0, Builder(node).op("Sum", layer.input))
+
+
+def _pool_before_rounding(plan: Plan, node: ir.Node) -> None:
+    """ONNX Runtime pools bytes thirty times slower unless an integer layer has just made them.
+
+    Rounding keeps order, so pooling the floats gives the same result. The Sum stops the runtime from
+    moving the next quantizer in front of the pool again.
+    """
+    source, quantizer = input_of(node), sole_consumer(node.outputs[0])
+    if node.name in plan.integer and is_op(before := source.producer(), "Identity"):
+        source = input_of(before)
+    after_integers = (producer := source.producer()) is not None and producer.name in plan.integer
+    if quantizer is not None and plan.grid(quantizer.outputs[0]) is not None and not after_integers:
+        node.replace_input_with(0, source)
+        quantizer.replace_input_with(0, Builder(quantizer).op("Sum", node.outputs[0]))
 
 
 def _drop_activation(plan: Plan, node: ir.Node) -> None:
