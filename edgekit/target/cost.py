@@ -43,8 +43,8 @@ class Rates(Table):
     activation_ns: NonNegativeFloat = 0  # for each element that a node reads or writes
     weight_ns: NonNegativeFloat = 0
     operator_ns: dict[str, NonNegativeFloat] = {}  # by operator, in place of activation_ns
-    free: frozenset[str] = frozenset()  # operators that move no data here
-    fused: dict[str, frozenset[str]] = {}  # by operator, those that it does at no cost right after itself
+    free: tuple[str, ...] = ()  # operators that move no data here
+    fused: dict[str, tuple[str, ...]] = {}  # by operator, those that it does at no cost right after itself
 
     def layer_ms(self, size: LayerSize, op: str = "Conv") -> float:
         weights = size.outputs * (size.inputs // size.groups) * size.kernel_height * size.kernel_width

@@ -12,7 +12,7 @@ import pytest
 import edgekit
 from edgekit.cli import main
 from tests.runtime.bundles import BOARD_PYTHON
-from tests.tiny import compile_tiny, edit_manifest
+from tests.tiny import compile_tiny, edit_manifest, write_tiny
 
 
 def tool(*argv, cwd=None):
@@ -71,7 +71,10 @@ def test_two_builds_in_other_folders_at_other_times_are_the_same(compiled, tmp_p
     monkeypatch.setenv("SOURCE_DATE_EPOCH", "1700000000")
     first = edgekit.package(compiled, format=format, output=tmp_path / "first.tar")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    again = compile_tiny(tmp_path / "elsewhere")
+    monkeypatch.setenv("PYTHONHASHSEED", "1")
+    again = tmp_path / "elsewhere"
+    command = [sys.executable, "-m", "edgekit", "compile", "--config", write_tiny(tmp_path), "-o", again]
+    tool(*command, cwd=Path(__file__).parents[2])
     for path in again.rglob("*"):
         os.utime(path, (1e9, 1e9))
         path.chmod(0o700)
