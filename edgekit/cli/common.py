@@ -45,4 +45,5 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, lef
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else Text(str(cell)) for cell in row))
     table.show_header = any(headers)
-    out.print(table, soft_wrap=False)
+    # A log has no width to fit, and a folded name could not be searched for.
+    (out if out.is_terminal else Console(width=1000)).print(table, soft_wrap=False)
