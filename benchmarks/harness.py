@@ -1,17 +1,20 @@
 """Is `edgekit bench` itself accurate? Run on an idle machine, from the repository's root:
 
-    python -m benchmarks.harness BUNDLE
+    python -m benchmarks.harness BUNDLE [sampling] [sampling_cost] [latency]
 
 BUNDLE is a `cpu` bundle that keeps every core busy, such as ResNet-18's. It takes under three minutes.
 """
 
+import contextlib
 import csv
 import itertools
 import sys
 import tempfile
 import threading
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -19,6 +22,8 @@ import onnxruntime as ort
 import edgekit
 from edgekit.lab.agreement import probe
 from edgekit.lab.device import Device
+from edgekit.lab.figures import speed
+from edgekit.lab.inputs import timing_inputs
 from edgekit.lab.link import Link
 from edgekit.lab.power import sensor_specs
 from edgekit.lab.recording import Phase
@@ -27,6 +32,7 @@ from edgekit.runtime.bundle import Bundle
 from tests.runtime import sysfs
 
 PERIOD = 0.05
+TURN, PAIRS = 0.5, 40
 WAVE = ((9.0, 0.111), (3.0, 0.259))  # watts and seconds; its period is no multiple of the sampler's
 
 
@@ -59,47 +65,65 @@ def sampling(bundle: Bundle, scratch: Path) -> None:
     )
 
 
-def sampling_cost(bundle: Bundle, scratch: Path) -> None:
-    """One process, with the sampler on and off in turn, so that a slow spell of the machine hits both."""
+@contextlib.contextmanager
+def loaded(bundle: Bundle, root: Path) -> Iterator[tuple[Link, Callable[[], dict[str, Any]]]]:
+    """The link of a `bench` run, and a function that gives the figures of one short single stream.
+
+    The checks below compare many short turns, so that a slow spell of the machine hits both sides.
+    """
     phases: list[Phase] = []
 
-    def keep(message: dict[str, object], payload: bytes) -> None:
+    def keep(message: dict[str, Any], payload: bytes) -> None:
         if message["kind"] == "frames":
             phases[-1].blocks.append(payload)
 
-    with Link(
-        Device.parse(f"local?sysroot={sysfs.zcu102(scratch / 'zcu102', 'bridge')}"), observe=keep
-    ) as link:
+    def turn() -> dict[str, Any]:
+        phases.append(Phase("single"))
+        link.request("measure", mode="single", seconds=TURN)
+        return speed(phases[-1:])
+
+    with Link(Device.parse(f"local?sysroot={root}"), observe=keep) as link:
         link.request("load", folder=str(bundle.folder.resolve()), threads=0)
-        link.request("input", pack(probe(bundle, "input")))
-        rails = link.request("sensors", specs=sensor_specs(None))[0]["rails"]
-        for period in [PERIOD, None] * 30:
-            phases.append(Phase("single"))
+        link.request("input", pack(timing_inputs(bundle, None, []).items[0]))
+        yield link, turn
+
+
+def report(name: str, ratios: list[float]) -> None:
+    low, median, high = np.percentile(ratios, [25, 50, 75])
+    print(f"{name:30} {median:.4f}  (quartiles {low:.3f} and {high:.3f} of {len(ratios)} pairs)")
+
+
+def sampling_cost(bundle: Bundle, scratch: Path) -> None:
+    with loaded(bundle, sysfs.zcu102(scratch / "zcu102", "bridge")) as (link, turn):
+        assert len(link.request("sensors", specs=sensor_specs(None))[0]["rails"]) == 17
+
+        def fps(period: float | None) -> float:
             link.request("sample", period=period)
-            link.request("measure", mode="single", seconds=0.5)
-    fps = np.array([len(phase.rows) / np.ptp(phase.window) for phase in phases])
-    print(f"FPS with / without sampling    {np.median(fps[::2] / fps[1::2]):.4f}  ({len(rails)} rails)")
+            return turn()["fps"]
+
+        report("FPS with / without sampling", [fps(PERIOD) / fps(None) for _ in range(PAIRS)])
 
 
 def latency(bundle: Bundle, scratch: Path) -> None:
-    ratios, feed = [], probe(bundle, "input")
-    for _ in range(7):
-        session = ort.InferenceSession(
-            bundle.file(bundle.deploy["binary"]), providers=["CPUExecutionProvider"]
-        )
+    session = ort.InferenceSession(bundle.file(bundle.deploy["binary"]), providers=["CPUExecutionProvider"])
+    feed = probe(bundle, "input")
+
+    def bare() -> float:
         times = [time.perf_counter()]
-        while times[-1] - times[0] < 2:
+        while times[-1] - times[0] < TURN:
             session.run(None, feed)
             times.append(time.perf_counter())
-        del session
-        (run,) = edgekit.bench(bundle.folder, duration=1, streams=1, sensor="none", output=scratch).runs
-        ratios.append(
-            run["stages_ms"]["inference"]["p50"] / 1e3 / np.median(np.diff(times)[len(times) // 2 :])
+        return float(np.median(np.diff(times))) * 1e3
+
+    with loaded(bundle, scratch) as (_, turn):
+        report(
+            "inference p50 / bare loop's",
+            [turn()["stages_ms"]["inference"]["p50"] / bare() for _ in range(PAIRS)],
         )
-    print(f"inference p50 / bare loop's    {np.median(ratios):.4f}  ({min(ratios):.3f} to {max(ratios):.3f})")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for check in (sampling, sampling_cost, latency):
-            check(Bundle(sys.argv[1]), Path(folder))
+            if check.__name__ in sys.argv[2:] or not sys.argv[2:]:
+                check(Bundle(sys.argv[1]), Path(folder))

@@ -59,8 +59,11 @@ def _read_patiently(sensor: Sensor) -> None:
 
 
 def _number(path: Path, unit: float = 1.0) -> float:
-    with open(str(path), "rb", buffering=0) as file:
-        return int(file.read(32)) * unit
+    descriptor = os.open(path, os.O_RDONLY)  # no file object: this runs beside the model being timed
+    try:
+        return int(os.read(descriptor, 32)) * unit
+    finally:
+        os.close(descriptor)
 
 
 def _text(path: Path) -> str:
