@@ -197,7 +197,7 @@ def each_way(model, target, mixed=False):
     firsts = {*names[:: len(names) // REPEATS], *names[1 :: len(names) // REPEATS]}
     plans = [in_integers(model, target, floats) for floats in [(), firsts][: 1 + mixed]]
     return [
-        (set(), timed(model)),
+        (set(), timed(backend_for(target).simulate(Plan(model, "fp32")))),
         *((plan.integer, timed(backend_for(target).simulate(plan))) for plan in plans),
     ]
 

@@ -10,7 +10,16 @@ from edgekit.compress.plan import Plan
 from edgekit.compress.quantize.literal import round_to
 from edgekit.graph.edit import Builder, store, tidy
 from edgekit.graph.layers import as_layer
-from edgekit.graph.nodes import attribute, clip_bounds, constant, input_of, is_op, name_of, sole_consumer
+from edgekit.graph.nodes import (
+    attribute,
+    clip_bounds,
+    constant,
+    input_of,
+    is_float,
+    is_op,
+    name_of,
+    sole_consumer,
+)
 
 
 def write_qdq(plan: Plan) -> ir.Model:
@@ -19,6 +28,8 @@ def write_qdq(plan: Plan) -> ir.Model:
     for node in list(plan.model.graph):
         if is_op(node, "MaxPool"):
             _pool_before_rounding(plan, node)
+        elif is_op(node, "PRelu"):
+            _spell_out_prelu(node)
         elif node.name not in plan.integer:
             _shield(plan, node)
         elif is_op(node, "HardSigmoid"):
@@ -61,6 +72,18 @@ def _pool_before_rounding(plan: Plan, node: ir.Node) -> None:
     if quantizer is not None and plan.grid(quantizer.outputs[0]) is not None and not after_integers:
         node.replace_input_with(0, source)
         quantizer.replace_input_with(0, Builder(quantizer).op("Sum", node.outputs[0]))
+
+
+def _spell_out_prelu(node: ir.Node) -> None:
+    """ONNX Runtime's own PRelu branches on every element, and takes several times as long as these."""
+    source, slope, build = input_of(node), constant(node.inputs[1]), Builder(node)
+    if slope is None or not is_float(source):
+        return
+    if slope.max() <= 1:
+        build.replace(build.op("Max", source, build.op("Mul", source, slope)))
+    else:
+        below = build.op("Mul", build.op("Min", source, 0.0), slope)
+        build.replace(build.op("Add", build.op("Max", source, 0.0), below))
 
 
 def _drop_activation(plan: Plan, node: ir.Node) -> None:

@@ -1,12 +1,13 @@
 import numpy as np
 import onnx
 import onnxruntime as ort
+import pytest
 
 from edgekit.backends.onnxruntime.qdq import write_qdq
 from edgekit.backends.storage import to_bytes
 from edgekit.compress.plan import Grid, Plan
 from edgekit.graph.edit import Builder, redirect
-from tests.graphs import Net, random_feed, run
+from tests.graphs import Net, assert_same, op_types, random_feed, run
 
 
 def test_a_pool_after_a_float_layer_runs_on_floats_with_the_same_result(tmp_path):
@@ -23,3 +24,12 @@ def test_a_pool_after_a_float_layer_runs_on_floats_with_the_same_result(tmp_path
     np.testing.assert_allclose(result, grid.snap(run(net.proto(y), feed)[0]), atol=1e-6)
     order = [node.op_type for node in onnx.load(tmp_path / "as_run.onnx").graph.node]
     assert order.index("MaxPool") < order.index("QuantizeLinear")
+
+
+@pytest.mark.parametrize("slopes", [(0.25, -0.5, 1.0), (0.25, -0.5, 1.5)])
+def test_prelu_is_spelled_out(slopes):
+    net = Net()
+    y = net.PRelu(net.x, np.reshape(slopes, (3, 1, 1)))
+    model = write_qdq(Plan(net.model(y), "fp32"))
+    assert "PRelu" not in op_types(model)
+    assert_same(net.proto(y), model, 1e-7)
