@@ -19,7 +19,7 @@ from edgekit.pipeline.judge import Judge, Verdict, judge_for
 from edgekit.pipeline.manifest import describe_compile
 from edgekit.pipeline.settings import Settings, check_arguments, settings_for
 from edgekit.pipeline.writing import write_bundle
-from edgekit.project import StrPath, open_project
+from edgekit.project import StrPath, config_for, open_project
 from edgekit.runtime.errors import InputError
 
 
@@ -59,7 +59,7 @@ def compile(
             raise InputError(
                 f"{model} is a folder, so it can only be finished as it is. To change it, compile its model."
             )
-        return finish(Path(model), device, prepare_only)
+        return finish(Path(model), device, prepare_only, config_for(None, config))
 
     project = open_project(model, config, calib, val, labels)
     settings = settings_for(project, arguments)
@@ -70,7 +70,7 @@ def compile(
     judge = judge_for(project, settings)
     trial = _quantize(legal, legality, backend, settings, judge)
     write_bundle(settings.output, describe_compile(project, settings, legality, trial), backend, trial, judge)
-    return finish(settings.output, device, prepare_only)
+    return finish(settings.output, device, prepare_only, project.config)
 
 
 def _legalise(model: ir.Model, backend: Backend) -> tuple[ir.Model, Legality]:

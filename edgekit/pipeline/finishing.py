@@ -8,11 +8,13 @@ from typing import Any
 from edgekit.backends import backend_for
 from edgekit.backends.protocol import Build
 from edgekit.bundle import mark_compiled
-from edgekit.config import validate
+from edgekit.config import Config, validate
 from edgekit.pipeline.writing import write_report
 from edgekit.runtime.bundle import Bundle
 from edgekit.runtime.errors import Exit, InputError
 from edgekit.target import Target
+
+_PLACE = ("container", "container_setup")
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Compiled:
         }
 
 
-def finish(folder: Path, device: str | None, prepare_only: bool) -> Compiled:
+def finish(folder: Path, device: str | None, prepare_only: bool, config: Config) -> Compiled:
     """Run the vendor's compiler on a prepared bundle: here, in its container, or on `device`."""
     bundle = Bundle(folder)
     if problems := bundle.problems():
@@ -59,7 +61,11 @@ def finish(folder: Path, device: str | None, prepare_only: bool) -> Compiled:
     if device and not prepare_only:
         build = _build_on(device, folder)
     else:
-        backend = backend_for(validate(Target, bundle.target, str(folder)))
+        # Where the tool runs is this machine's business, and may have been set since the bundle was prepared.
+        vendor = bundle.target["vendor"] | {
+            key: value for key, value in config.target.items() if key in _PLACE
+        }
+        backend = backend_for(validate(Target, bundle.target | {"vendor": vendor}, str(folder)))
         build = backend.build(folder, bundle.deploy, run=not prepare_only)
         if build.binary:
             mark_compiled(folder, {"binary": build.binary})

@@ -56,6 +56,19 @@ def test_a_prepared_bundle_is_finished_where_atc_is_and_takes_bgr_pixels(project
     assert len(np.unique(classes)) > 1 and (classes == scores.argmax(axis=1)).mean() > 0.98
 
 
+def test_a_container_set_after_preparing_finishes_the_bundle(project):
+    folder = project(task="segment")
+    assert edgekit.compile(target="atlas310", precision="fp16", output="b").exit_code == 3
+    (folder / "bin").mkdir()
+    (folder / "bin/docker").write_text(
+        '#!/bin/sh\nwhile [ "$1" != cann:8 ]; do shift; done; shift; exec "$@"\n'
+    )
+    (folder / "bin/docker").chmod(0o755)
+    setup = f"PATH={atc_standin.install(folder / 'image')}"
+    project(task="segment", more=f'[target]\ncontainer = "cann:8"\ncontainer_setup = "{setup}"\n')
+    assert edgekit.compile("b").status == "compiled"
+
+
 def test_a_wrong_chip_fails_with_the_setting_to_change(project):
     folder = project(task="segment", more='[target]\nsoc_version = "Ascend311"\n')
     atc_standin.install(folder / "bin")
