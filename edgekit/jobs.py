@@ -14,13 +14,14 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from edgekit.runtime.errors import EdgekitError, Exit, InputError, ToolError
+from edgekit.runtime.images import find_files
 
 Files = dict[str, bytes]
 
@@ -60,7 +61,7 @@ class Outcome:
                 path.chmod(0o755)
 
 
-def run_jobs(jobs: Sequence[Job], workers: int, scheduler: str | None) -> Iterator[tuple[int, Outcome]]:
+def run_jobs(jobs: Sequence[Job], workers: int, scheduler: str | None) -> Generator[tuple[int, Outcome]]:
     """Yield each job's index and outcome as it ends."""
     if jobs:
         yield from _on_cluster(jobs, scheduler) if scheduler else _on_this_machine(jobs, workers)
@@ -92,11 +93,8 @@ def serve(work: Callable[[dict[str, Any], Callable[[str], Path], Path], None]) -
 
 
 def files_under(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        Path(folder, name) for folder, _, names in os.walk(path, followlinks=True) for name in names
-    )
+    """Hidden files and dangling links are no input of anything."""
+    return [file for file in find_files(path, [""]) if file.is_file()] if path.is_dir() else [path]
 
 
 def _execute(module: str, request: dict[str, Any], parcels: list[Files]) -> Outcome:

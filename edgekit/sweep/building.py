@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -74,11 +74,12 @@ def matrix(
     plans = {cell.name: _plan(cell, folder / cell.name, inputs, prepare_only) for cell in cells}
     results = {name: plan for name, plan in plans.items() if isinstance(plan, CellResult)}
     due = {name: plan for name, plan in plans.items() if isinstance(plan, Job)}
-    outcomes = run_jobs(list(due.values()), jobs or min(usable_cores(), _MOST_LOCAL_JOBS), scheduler)
-    for index, outcome in track(outcomes, "Compiling", len(due)):
-        result = _keep(outcome, folder / list(due)[index])
-        results[result.name] = result
-        log.info("%s: %s", result.name, result.state)
+    workers = jobs or min(usable_cores(), _MOST_LOCAL_JOBS)
+    with closing(run_jobs(list(due.values()), workers, scheduler)) as outcomes:
+        for index, outcome in track(outcomes, "Compiling", len(due)):
+            result = _keep(outcome, folder / list(due)[index])
+            results[result.name] = result
+            log.info("%s: %s", result.name, result.state)
 
     ordered = [results[cell.name] for cell in cells]
     bundles = [result.bundle for result in ordered if result.bundle]
