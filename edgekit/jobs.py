@@ -6,6 +6,7 @@ job's inputs, and send back the files that it wrote.
 
 import importlib
 import json
+import logging
 import os
 import shutil
 import subprocess
@@ -163,6 +164,8 @@ def _on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[tuple[int, Outc
         last_worker = time.monotonic()
         while futures:
             for future in [future for future in futures if future.done()]:
+                if future.cancelled():
+                    raise ToolError(f"The connection to {scheduler} was lost. Run again to resume.")
                 yield futures.pop(future), _outcome(future)
             time.sleep(0.2)
             if _has_workers(client):
@@ -174,7 +177,10 @@ def _on_cluster(jobs: Sequence[Job], scheduler: str) -> Iterator[tuple[int, Outc
 
 
 def _has_workers(client: Any) -> bool:
-    return client.status == "running" and bool(client.nthreads())
+    try:
+        return client.status == "running" and bool(client.nthreads())
+    except OSError:
+        return False
 
 
 def _outcome(future: Any) -> Outcome:
@@ -192,6 +198,8 @@ def _connect(scheduler: str) -> Any:
         raise InputError(
             '--scheduler needs Dask. Install edgekit with its cluster extra: pip install ".[cluster]".'
         ) from None
+    # It logs tracebacks for a lost connection, which is reported here in one line.
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
     try:
         return distributed.Client(scheduler, timeout=PATIENCE_S, set_as_default=False)
     except ValueError as error:

@@ -3,6 +3,7 @@ import socket
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,14 @@ def test_a_cluster_without_workers_is_given_up_on(cluster, monkeypatch):
     monkeypatch.setattr(jobs, "PATIENCE_S", 1)
     with pytest.raises(edgekit.ToolError, match="no worker"):
         list(run_jobs([Job(STANDIN, {}, ())], 1, cluster.scheduler_address))
+
+
+def test_a_lost_scheduler_is_named(cluster):
+    with ThreadPoolExecutor(1) as thread, pytest.raises(edgekit.ToolError, match="was lost"):
+        running = thread.submit(list, run_jobs([Job(STANDIN, {}, ())], 1, cluster.scheduler_address))
+        wait_until(lambda: cluster.scheduler.tasks)
+        cluster.close()
+        running.result(60)
 
 
 def test_an_absent_scheduler_is_named(monkeypatch):
