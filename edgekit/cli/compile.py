@@ -89,7 +89,8 @@ def _rows(figures: dict[str, Any]) -> list[list[str]]:
     ):
         if "before" in (figure := figures.get(key, {})):
             origin = "" if figure["origin"] == "measured" else figure["origin"]
-            rows.append([title, f"{figure['before'] / unit:.2f}", f"{figure['after'] / unit:.2f}", origin])
+            values = (f"{figure[side] / unit:.2f}" if figure[side] else "" for side in ("before", "after"))
+            rows.append([title, *values, origin])
     rows.append(["Multiply-adds in integers", "", f"{figures['integer_share']['value']:.0%}", ""])
     if "drop" in (accuracy := figures["accuracy"]):
         values = (f"{accuracy[side]['value']:#.4g}" for side in ("float", "compressed"))

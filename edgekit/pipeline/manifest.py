@@ -13,6 +13,7 @@ from edgekit.cache import library_versions
 from edgekit.compress.budget import Trial, describe_bits
 from edgekit.compress.plan import Plan
 from edgekit.data.samples import some
+from edgekit.graph.cost import estimate
 from edgekit.graph.layers import LAYER_OPS, Layer, as_layer, layers_of
 from edgekit.graph.load import model_digest
 from edgekit.graph.nodes import describe, is_op
@@ -44,7 +45,7 @@ def describe_compile(
         "processing": project.processing,
         "data": project.config.data.model_dump(mode="json"),
         "gates": trial.verdict.gates,
-        "figures": _size_figures(project, plan) | trial.verdict.figures,
+        "figures": _size_figures(project, plan) | _latency(project, plan, settings) | trial.verdict.figures,
         "layers": _layer_rows(project.model, trial, settings),
         "rewrites": [asdict(rewrite) for rewrite in [*legality.rewrites, *plan.approximations]],
         "notes": _notes(settings, legality, trial),
@@ -64,6 +65,15 @@ def _size_figures(project: Project, plan: Plan) -> dict[str, Any]:
         "macs": {"origin": "measured", "before": sum(layer.macs for layer in before), "after": macs},
         "integer_share": {"origin": "measured", "value": integer / macs if macs else 0.0},
     }
+
+
+def _latency(project: Project, plan: Plan, settings: Settings) -> dict[str, Any]:
+    """A target with no float arithmetic cannot run the source model, so it has no figure before."""
+    target = settings.target
+    floats = sorted((own for own in target.precisions if own.startswith("fp")), reverse=True)
+    before = estimate(project.model, target, floats[0]).total_ms if floats else None
+    after = estimate(plan.model, target, plan.precision, plan.integer, plan.host).total_ms
+    return {"latency_ms": {"origin": "estimated", "before": before, "after": after}}
 
 
 def _stored_bytes(layer: Layer, plan: Plan) -> int:
