@@ -12,6 +12,7 @@ class Quantization(Table):
     # "tensors": integers flow from operator to operator. "weights": only the stored weights are integers.
     placement: Literal["layers", "tensors", "weights"]
     scales: Literal["any", "power-of-two"] = "any"
+    ties: Literal["even", "up"] = "even"  # where an activation halfway between two steps goes
     symmetric: bool = False  # activations have no zero point
     per_channel: tuple[str, ...] = ("Conv", "ConvTranspose", "Gemm")  # other layers get one weight scale
     weight_limit: int = Field(127, ge=7, le=127)  # largest weight of a layer that sums over channels

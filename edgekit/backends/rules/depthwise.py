@@ -14,6 +14,7 @@ from edgekit.graph.nodes import (
     constant_input,
     input_of,
     shape_of,
+    sole_consumer,
 )
 from edgekit.graph.rewrite import Rule
 
@@ -51,18 +52,23 @@ def _lone_affine(node: ir.Node) -> bool:
 
 
 def prelu(node: ir.Node) -> bool:
-    """x + (1 - a) relu(-x). The factor goes inside the ReLU; a slope over 1 needs its sign after it."""
+    """a x + (1 - a) relu(x), where neither term is much larger than the result, so that each rounds finely.
+
+    The factor goes inside the ReLU, and so does a BatchNorm before it. A slope over 1 needs its sign after.
+    """
     source = input_of(node)
-    given = (
-        np.array(attribute(node, "alpha", 0.01)) if node.op_type == "LeakyRelu" else constant_input(node, 1)
-    )
+    leaky = node.op_type == "LeakyRelu"
+    given = np.array(attribute(node, "alpha", 0.01)) if leaky else constant_input(node, 1)
     if given is None or not is_map(source) or (slope := channel_vector(given, shape_of(source))) is None:
         return False
-    build = Builder(node)
-    lift = build.op("Relu", scaled(build, source, -np.abs(1 - slope)))
+    before = source.producer()
+    affine = channel_affine(before) if before is not None and sole_consumer(source) is node else None
+    build, (source, gain, shift) = Builder(node), affine or (source, 1.0, 0.0)
+    line = scaled(build, source, slope * gain, slope * shift)
+    bend = build.op("Relu", scaled(build, source, abs(1 - slope) * gain, abs(1 - slope) * shift))
     if slope.max() > 1:
-        lift = scaled(build, lift, np.where(slope > 1, -1, 1))
-    build.replace(build.op("Add", source, lift))
+        bend = scaled(build, bend, np.where(slope > 1, -1, 1))
+    build.replace(build.op("Add", line, bend))
     return True
 
 

@@ -40,7 +40,7 @@ class Vitis(Backend):
         return legalise(model, self.target.rules, self.limits)
 
     def approximate(self, model: ir.Model, host: frozenset[str]) -> list[Rewrite]:
-        return approximate(model, host)
+        return approximate(model, host, self.limits.hard_sigmoids)
 
     def constrain(self, plan: Plan) -> None:
         shifts.constrain(plan)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx_ir as ir
 
 from edgekit.backends.rules.convolutions import average_as_conv, enlarged
-from edgekit.backends.vitis.gates import sigmoid
+from edgekit.backends.vitis.gates import one_hard_sigmoid, two_hard_sigmoids
 from edgekit.backends.vitis.limits import LEAKY_SLOPE, needs_approximation, resize_factors
 from edgekit.graph.edit import Builder, set_attribute
 from edgekit.graph.nodes import attribute, input_of, shape_of
@@ -40,8 +40,11 @@ def _zero_pad(node: ir.Node) -> bool:
     return True
 
 
+_SIGMOID = {
+    1: Rule("Sigmoid or SiLU by one hard sigmoid", ("Sigmoid",), one_hard_sigmoid),
+    2: Rule("Sigmoid or SiLU by two hard sigmoids", ("Sigmoid",), two_hard_sigmoids),
+}
 _RULES = (
-    Rule("Sigmoid as hard sigmoids", ("Sigmoid",), sigmoid),
     Rule("LeakyRelu's slope as 26/256", ("LeakyRelu",), _leaky_slope),
     Rule("AveragePool counts its padding", ("AveragePool",), average_as_conv),
     Rule("Resize in the DPU's modes", ("Resize",), _resize),
@@ -49,8 +52,8 @@ _RULES = (
 )
 
 
-def approximate(model: ir.Model, host: frozenset[str]) -> list[Rewrite]:
+def approximate(model: ir.Model, host: frozenset[str], hard_sigmoids: int) -> list[Rewrite]:
     def on_dpu(rule: Rule) -> Rule:
         return replace(rule, apply=lambda node: node.name not in host and rule.apply(node), exact=False)
 
-    return rewrite(model, list(map(on_dpu, _RULES)))
+    return rewrite(model, list(map(on_dpu, (_SIGMOID[hard_sigmoids], *_RULES))))

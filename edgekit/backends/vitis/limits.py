@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 import onnx_ir as ir
@@ -37,6 +38,7 @@ class Limits(Table):
     max_window: int  # kernel and stride of depthwise convolutions and pools
     max_pad_before: int  # these two for the same
     max_pad_after: int
+    hard_sigmoids: Literal[1, 2]  # that stand for one Sigmoid
 
     def fault(self, node: ir.Node) -> str | None:
         """Why the DPU cannot run a node, not even by an approximation."""

@@ -1,7 +1,6 @@
 """From a float model to a DPU bundle, and the checks that every such bundle must pass."""
 
 import hashlib
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -19,17 +18,26 @@ from tests.graphs import random_feed, run
 ZCU102 = backend_for(load_target("zcu102"))
 
 
+class Listed(list):
+    """Feeds in memory, as calibration samples."""
+
+    @property
+    def digest(self):
+        return hashlib.sha256(
+            b"".join(array.tobytes() for feed in self for array in feed.values())
+        ).hexdigest()
+
+    def read(self, indices):
+        return (self[index] for index in indices)
+
+
 def planned(model, feeds=None, precision="int8", effort="fast"):
     feeds, model = feeds or [random_feed(model, seed) for seed in range(4)], model.clone()
     legality = ZCU102.legalise(model)
     assert not legality.refused
-    digest = hashlib.sha256(
-        b"".join(array.tobytes() for feed in feeds for array in feed.values())
-    ).hexdigest()
-    samples = SimpleNamespace(digest=digest, read=lambda indices: (feeds[index] for index in indices))
     return Quantizer(
         model,
-        Feeds(samples, range(len(feeds))),
+        Feeds.all_of(Listed(feeds)),
         ZCU102.target,
         precision,
         effort,

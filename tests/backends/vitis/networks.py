@@ -101,9 +101,9 @@ EXACT = {
 
 # Each with the SQNR, in dB, that the approximation alone must keep.
 APPROXIMATED = {
-    "silu": (lambda net, x: gated(net, net.conv(x, 8, 8), net.Sigmoid), 20),
-    "sigmoid-gate": (lambda net, x: excited(net, x, net.Sigmoid), 20),
-    "tanh": (lambda net, x: net.Tanh(x), 20),
+    "silu": (lambda net, x: gated(net, net.conv(x, 8, 8), net.Sigmoid), 28),
+    "sigmoid-gate": (lambda net, x: excited(net, x, net.Sigmoid), 28),
+    "tanh": (lambda net, x: net.Tanh(x), 28),
     "leaky": (lambda net, x: net.LeakyRelu(net.conv(x, 8, 8), alpha=0.1), 50),
     "average-without-padding": (lambda net, x: net.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4), 15),
     "align-corners": (lambda net, x: resize(net, x, [2, 2], "linear", "align_corners"), 15),

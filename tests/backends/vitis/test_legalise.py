@@ -3,7 +3,9 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+from edgekit.backends import backend_for
 from edgekit.graph.load import fix_shapes
+from edgekit.target import load_target
 from tests.backends.vitis.checks import ZCU102
 from tests.backends.vitis.networks import APPROXIMATED, EXACT, between_convolutions, excited, resize
 from tests.graphs import Net, assert_same, op_types, random_feed, run, sqnr
@@ -41,6 +43,17 @@ def test_inexact_rules_are_kept_apart_and_named(name):
     feed = random_feed(model)
     assert not done.exact
     assert floor < sqnr(run(net.proto(y), feed)[0], run(model, feed)[0]) < 100
+
+
+@pytest.mark.parametrize("name", ["silu", "sigmoid-gate", "tanh"])
+def test_one_hard_sigmoid_is_fewer_nodes_and_more_error(name):
+    net, y = between_convolutions(APPROXIMATED[name][0])
+    one, two = legalised(net, y)[0], legalised(net, y)[0]
+    backend_for(load_target("zcu102", {"operators": {"hard_sigmoids": 1}})).approximate(one, frozenset())
+    ZCU102.approximate(two, frozenset())
+    feed = random_feed(one)
+    rough, fine = (sqnr(run(net.proto(y), feed)[0], run(model, feed)[0]) for model in (one, two))
+    assert len(one.graph) < len(two.graph) and 20 < rough < fine - 2
 
 
 @pytest.mark.parametrize(
