@@ -7,7 +7,7 @@ import onnx_ir as ir
 
 from edgekit.compress.plan import Plan
 from edgekit.graph.edit import Builder, redirect, store
-from edgekit.graph.nodes import attribute, constant, input_of, is_float, is_op, name_of
+from edgekit.graph.nodes import attribute, constant, input_of, is_float, is_op, name_of, sole_consumer
 from edgekit.graph.normalise import RESHAPES
 
 HALF_MAX = 65504.0
@@ -80,7 +80,7 @@ def _peak(plan: Plan, node: ir.Node) -> float:
     def seen(value: ir.Value) -> float:
         array = constant(value)
         if array is None:
-            return plan.peaks.get(value.name or "", 0.0)
+            return 0.0 if _is_clipped_sum(plan, value) else plan.peaks.get(value.name or "", 0.0)
         if array.dtype != np.float32 or node.name in plan.integer:
             return 0.0
         return float(np.abs(array).max(initial=0, where=np.isfinite(array)))
@@ -90,3 +90,12 @@ def _peak(plan: Plan, node: ir.Node) -> float:
     if is_op(node, "ReduceL2", "GlobalLpPool", "LpPool", "LpNormalization") and attribute(node, "p", 2) == 2:
         return max(peak, peak * peak)
     return peak
+
+
+def _is_clipped_sum(plan: Plan, value: ir.Value) -> bool:
+    """An integer layer sums exactly, so before a Relu or Clip only the peak that gets through counts.
+
+    Equalising a channel that is seldom positive makes its negative side very large.
+    """
+    producer, reader = value.producer(), sole_consumer(value)
+    return producer is not None and producer.name in plan.integer and is_op(reader, "Relu", "Clip")

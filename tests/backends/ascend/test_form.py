@@ -120,6 +120,16 @@ def test_an_overflow_of_float16_is_refused_by_node(tmp_path):
         written(squares(300), tmp_path, "fp16")
 
 
+def test_a_huge_negative_sum_before_a_relu_is_no_overflow(tmp_path):
+    net = Net((1, 32, 4, 4))
+    weight = np.stack([np.ones((32, 1, 1)), np.full((32, 1, 1), -1e4)])
+    proto = net.proto(net.Relu(net.Conv(net.x, weight)))
+    feed = {"x": np.abs(random_feed(proto)["x"])}
+    assert sqnr(run(proto, feed)[0], run(written(proto, tmp_path, feed=feed)[1], feed)[0]) > 40
+    with pytest.raises(InputError, match="65504"):
+        written(proto, tmp_path, feed={"x": -feed["x"]})
+
+
 def test_a_tiny_input_gets_a_scale_that_float16_holds(tmp_path):
     net = Net((1, 32, 4, 4))
     proto = net.proto(net.Conv(net.x, net.rng.normal(size=(8, 32, 1, 1)) * 100))
