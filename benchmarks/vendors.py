@@ -1,4 +1,4 @@
-"""Do real networks prepare for the Atlas and the Jetsons, and is each written file right?
+"""Do real networks prepare for the Atlas, the Jetsons and the DPU, and is each written file right?
 
     python -m benchmarks.vendors [NAME ...]
 
@@ -8,6 +8,7 @@ NAME is a file's stem in benchmarks/configs, or yolov8. Needs the `torch` and `t
 import itertools
 import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,12 +26,20 @@ from edgekit.runtime.images import find_files
 from edgekit.runtime.trt_build import build_engine
 from tests.backends.ascend import atc_standin, chip
 from tests.backends.tensorrt.parser82 import assert_parses
+from tests.backends.vitis import vai_c_xir_standin
+from tests.backends.vitis.checks import assert_faithful
 from tests.graphs import sqnr
 from tests.yolov8 import yolov8
 
 CONFIGS = Path(__file__).parent / "configs"
 IMAGES = 16
-BUILDS = [("atlas310", "int8"), ("jetson-tx1", "fp16"), ("jetson-tx1", "int8"), ("jetson-orin", "int8")]
+BUILDS = [
+    ("atlas310", "int8"),
+    ("jetson-tx1", "fp16"),
+    ("jetson-tx1", "int8"),
+    ("jetson-orin", "int8"),
+    ("zcu102", "int8"),
+]
 
 
 def few_images(name, folder):
@@ -63,6 +72,11 @@ def verified(config, feed, target, precision, bundle):
     if target == "atlas310":
         assert result.status == "compiled"
         deployed = chip.evaluate(onnx.load(path), feed, float16=True)
+    elif target == "zcu102":
+        assert result.status == "compiled"
+        subprocess.run(["xir", "subgraph", bundle / deploy["model"]], check=True, capture_output=True)
+        assert_faithful(bundle, deploy, onnx.load(bundle / "simulated.onnx"), feed)
+        return "equal, one subgraph"
     else:
         assert_parses(path, has_int8=target == "jetson-orin")
         assert build_engine(str(path), deploy["options"], tensorrt_rtx)
@@ -85,6 +99,7 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             os.environ["PATH"] = f"{atc_standin.install(folder / 'bin')}:{os.environ['PATH']}"
+            vai_c_xir_standin.install(folder / "bin")
             config = few_images(name, folder)
             feed = next(open_project(config=config).calib.read([0]))
             cells = [verified(config, feed, *build, folder / "-".join(build)) for build in BUILDS]

@@ -82,7 +82,7 @@ def for_profile(profile, rates):
     if profile in (
         "atlas310",
         "jetson-orin",
-    ):  # no INT8 timing is published: twice the peak, half the weight bytes
+    ):  # with no INT8 timing at hand: twice the peak, half the weight bytes
         return rates | {f"integer.{key}": rates[key] / 2 for key in ("mac_ps", "weight_ns")}
     return rates
 

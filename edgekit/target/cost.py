@@ -1,4 +1,4 @@
-"""The `[cost]` table: what the latency estimate knows about a target. `benchmarks/fit_cost.py` fits it."""
+"""The `[cost]` table: what the latency estimate knows about a target. `benchmarks/cost` fits it."""
 
 from typing import Any, NamedTuple
 

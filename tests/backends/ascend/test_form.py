@@ -122,7 +122,7 @@ def test_an_overflow_of_float16_is_refused_by_node(tmp_path):
 
 def test_a_huge_negative_sum_before_a_relu_is_no_overflow(tmp_path):
     net = Net((1, 32, 4, 4))
-    weight = np.stack([np.ones((32, 1, 1)), np.full((32, 1, 1), -1e4)])
+    weight = np.stack([np.full((32, 1, 1), 10.0), np.full((32, 1, 1), -1e4)])
     proto = net.proto(net.Relu(net.Conv(net.x, weight)))
     feed = {"x": np.abs(random_feed(proto)["x"])}
     assert sqnr(run(proto, feed)[0], run(written(proto, tmp_path, feed=feed)[1], feed)[0]) > 40
