@@ -72,6 +72,8 @@ def _show(result: "Compiled") -> None:
     print_table(["", "float", manifest["settings"]["precision"], ""], _rows(manifest["figures"]))
     for line in [*_accuracy_lines(manifest["figures"]), *manifest["notes"]]:
         out.print(line)
+    if points := manifest["figures"].get("search"):
+        print_table(["Cut", "Score", "Drop", "Estimated ms", ""], map(_point_row, points), left=0)
     for gate in manifest["gates"]:
         if not gate["passed"]:
             out.print(f"Gate missed: {gate['detail']}.", style="bold red")
@@ -98,6 +100,17 @@ def _rows(figures: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
+def _point_row(point: dict[str, Any]) -> list[str]:
+    verdict = "chosen" if point["chosen"] else "" if point["passed"] else "over budget"
+    return [
+        f"{point['removed']:.0%}",
+        f"{point['value']:#.4g}",
+        f"{point['drop']:.2f}",
+        f"{point['estimated_ms']:.2f}",
+        verdict,
+    ]
+
+
 def _accuracy_lines(figures: dict[str, Any]) -> list[str]:
     accuracy, fidelity = figures["accuracy"], figures.get("fidelity")
     if drop := accuracy.get("drop"):
@@ -105,7 +118,7 @@ def _accuracy_lines(figures: dict[str, Any]) -> list[str]:
             f"95% interval {drop['low']:.2f} to {drop['high']:.2f}, {accuracy['float']['images']} images"
         )
         cut = accuracy.get("pruning_drop")
-        lines = [f"Drop: {drop['value']:.2f} {drop['unit']} ({interval})."]
+        lines = [f"Drop: {drop['value']:z.2f} {drop['unit']} ({interval})."]
         return lines + ([f"Of that, pruning alone costs {cut['value']:.2f}."] if cut else [])
     lines = [f"Drop: not measured ({accuracy['reason']})."]
     if fidelity:

@@ -32,18 +32,15 @@ class Trial(Generic[V]):
     lifted: dict[str, int]  # layer -> bits
 
 
-def search(quantizer: Quantizer, judge: Callable[[Plan], V]) -> Trial[V]:
+def search(
+    quantizer: Quantizer, attempt: Callable[[dict[str, int]], Trial[V]], *, lift: bool = True
+) -> Trial[V]:
     """The passing plan with the fewest lifts that was found or, failing that, the one that came closest.
 
-    The order of the lifts comes from calibration data alone; `judge` only says where to stop.
+    The order of the lifts comes from calibration data alone; the verdicts only say where to stop.
     """
-
-    def attempt(lifted: dict[str, int]) -> Trial[V]:
-        plan = quantizer.plan(lifted)
-        return Trial(plan, judge(plan), lifted)
-
     best = attempt({})
-    if best.verdict.excess <= 0:
+    if best.verdict.excess <= 0 or not lift:
         return best
     base: dict[str, int] = {}
     for bits in quantizer.ladder:

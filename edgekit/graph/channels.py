@@ -86,6 +86,9 @@ class ChannelMap:
     def assign(self, value: ir.Value, channels: np.ndarray) -> None:
         self._ids[value] = channels.reshape((1, -1) + (1,) * (len(shape_of(value)) - 2))
 
+    def assign_ids(self, value: ir.Value, ids: np.ndarray) -> None:
+        self._ids[value] = ids
+
     def start(self, value: ir.Value) -> np.ndarray:
         """Give a value new channels of its own."""
         channels = np.arange(self.count, self.count + shape_of(value)[1], dtype=np.int32)

@@ -1,6 +1,6 @@
 """Questions that passes ask about nodes and values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -91,6 +91,18 @@ def reads(node: ir.Node) -> list[ir.Value]:
     for body in subgraphs(node):
         values += [value for inner in body for value in reads(inner) if value.graph is not body]
     return list(dict.fromkeys(values))
+
+
+def ancestors(values: Iterable[ir.Value], seen: set[ir.Node]) -> list[ir.Node]:
+    """The nodes that `values` depend on and that are not yet in `seen`, to which they are added."""
+    found, pending = [], list(values)
+    while pending:
+        node = pending.pop().producer()
+        if node is not None and node not in seen:
+            seen.add(node)
+            found.append(node)
+            pending += reads(node)
+    return found
 
 
 def axes_of(node: ir.Node) -> list[int] | None:

@@ -24,8 +24,9 @@ class Noise:
         spread = np.maximum(squares - total**2 / np.maximum(count, 1), 1e-4 * squares + 1e-30)
         return [float(ratio) for ratio in np.nan_to_num(error / spread, nan=1e20, posinf=1e20)]
 
-    def decibels(self) -> list[float]:
-        return [min(_MOST_DB, float(-10 * np.log10(ratio + 1e-30))) for ratio in self.relative()]
+
+def decibels(relative_noise: float) -> float:
+    return min(_MOST_DB, float(-10 * np.log10(relative_noise + 1e-30)))
 
 
 def relative_noise(expected: Iterable[Outputs], actual: Iterable[Outputs]) -> list[float]:

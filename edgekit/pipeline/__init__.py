@@ -3,23 +3,17 @@
 import os
 from pathlib import Path
 
-import onnx_ir as ir
-
 from edgekit.backends import backend_for
-from edgekit.backends.protocol import Backend, Legality
-from edgekit.backends.storage import to_bytes
 from edgekit.bundle import check_destination
-from edgekit.compress.budget import Trial, search
-from edgekit.compress.plan import Plan
-from edgekit.compress.quantize.quantizer import Quantizer
 from edgekit.config import Config
 from edgekit.pipeline.admission import admit
+from edgekit.pipeline.compressing import compress, legalised
 from edgekit.pipeline.finishing import Compiled, finish
-from edgekit.pipeline.judge import Judge, Verdict, judge_for
+from edgekit.pipeline.judge import judge_for
 from edgekit.pipeline.manifest import describe_compile
-from edgekit.pipeline.settings import Settings, check_arguments, settings_for
+from edgekit.pipeline.settings import check_arguments, settings_for
 from edgekit.pipeline.writing import write_bundle
-from edgekit.project import StrPath, config_for, open_project
+from edgekit.project import StrPath, open_project
 from edgekit.runtime.errors import InputError
 
 
@@ -66,40 +60,8 @@ def compile(
     check_destination(settings.output)
     admit(project, settings)
     backend = backend_for(settings.target)
-    legal, legality = _legalise(project.model, backend)
+    legal = legalised(project.model, backend)
     judge = judge_for(project, settings)
-    trial = _quantize(legal, legality, backend, settings, judge)
-    write_bundle(settings.output, describe_compile(project, settings, legality, trial), backend, trial, judge)
+    outcome = compress(legal, backend, judge)
+    write_bundle(settings.output, describe_compile(project, settings, outcome), backend, outcome.trial, judge)
     return finish(settings.output, device, prepare_only, project.config)
-
-
-def _legalise(model: ir.Model, backend: Backend) -> tuple[ir.Model, Legality]:
-    model = model.clone()
-    legality = backend.legalise(model)
-    if refused := legality.refused:
-        more = f"\n`edgekit check` lists {len(refused) - 1} more." if len(refused) > 1 else ""
-        raise InputError(f"{backend.target.name}: {refused[0]}{more}")
-    return model, legality
-
-
-def _quantize(
-    model: ir.Model, legality: Legality, backend: Backend, settings: Settings, judge: Judge
-) -> Trial[Verdict]:
-    def assess(plan: Plan) -> Verdict:
-        return judge(to_bytes(backend.simulate(plan), short_names=True))
-
-    if judge.feeds is None:  # float32 needs no data
-        plan = Plan(model, settings.precision, host=legality.host)
-        return Trial(plan, assess(plan), {})
-    quantizer = Quantizer(
-        model,
-        judge.feeds,
-        settings.target,
-        settings.precision,
-        settings.effort,
-        legality.host,
-        legality.float_only,
-        lambda model: backend.approximate(model, legality.host),
-        backend.constrain,
-    )
-    return search(quantizer, assess)

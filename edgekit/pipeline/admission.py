@@ -1,5 +1,7 @@
 """What compile refuses before it does any work."""
 
+import importlib.util
+
 import onnx_ir as ir
 
 from edgekit.graph.layers import layers_of
@@ -33,6 +35,13 @@ def admit(project: Project, settings: Settings) -> None:
             f"Compiling to {settings.precision} needs calibration data: about 100 typical inputs, without labels. "
             "Give --calib a folder of images, a video or a .npy file, or set [data] calib in edgekit.toml."
         )
+    if settings.prune == "auto" and (project.val is None or settings.max_drop is None):
+        raise InputError(
+            "--prune auto looks for the deepest cut within --max-drop, so it needs that budget and labelled data "
+            "(--val). Give them, or give --prune a fraction."
+        )
+    if settings.recover:
+        _require_trainable(project, settings)
     if project.val is None and settings.explicit_drop:
         raise InputError(
             "--max-drop needs labelled data to measure the drop on. Give --val (with `task` and the labels set in "
@@ -53,3 +62,15 @@ def require_float32(project: Project) -> None:
                 f"{project.source} is a {dtype.numpy().name} ({dtype.short_name().replace('f', 'FP')}) model: see "
                 f"{describe(node)}. Export it in float32; edgekit lowers the precision itself."
             )
+
+
+def _require_trainable(project: Project, settings: Settings) -> None:
+    if not settings.prune and settings.precision in ("fp32", "fp16"):
+        raise InputError(
+            f"At {settings.precision} with no --prune there is nothing to recover. Leave --recover out."
+        )
+    if importlib.util.find_spec("torch") is None:
+        raise InputError("--recover needs PyTorch. Install edgekit's `torch` extra, or leave --recover out.")
+    from edgekit.compress.recover.network import require_trainable
+
+    require_trainable(project.model)

@@ -15,7 +15,7 @@ from edgekit.data.labelled import LabelledSet
 from edgekit.graph.load import model_digest
 from edgekit.graph.session import Session
 from edgekit.metrics import Scores, drop, score
-from edgekit.metrics.fidelity import Noise, agreement
+from edgekit.metrics.fidelity import Noise, agreement, decibels
 from edgekit.pipeline.settings import Settings
 from edgekit.project import Project
 from edgekit.runtime.decode import Classification, Decoder, Prediction, Regression, split_batch
@@ -56,6 +56,10 @@ class Judge(ABC):
     def excuse(self, pruned: Session) -> None:
         """Measure what a requested cut costs, and count only further loss against the default budget."""
 
+    def can_be_met(self) -> bool:
+        """False where the cut alone has spent the budget, so that no lifted layer could help."""
+        return True
+
 
 def judge_for(project: Project, settings: Settings) -> Judge:
     feeds = None if project.calib is None else Feeds.all_of(project.calib)
@@ -82,6 +86,11 @@ class Labelled(Judge):
 
     def excuse(self, pruned: Session) -> None:
         self._pruned = score(pruned, self.labelled, "Scoring the pruned model")
+
+    def can_be_met(self) -> bool:
+        if self._pruned is None or not self.settings.explicit_drop:
+            return True
+        return drop(self.float_scores, self._pruned).value <= (self.settings.max_drop or 0)
 
     def __call__(self, model: bytes) -> Verdict:
         session = Session(model)
@@ -168,7 +177,7 @@ class Unlabelled(Judge):
             "origin": "simulated",
             "samples": len(held) * held.samples.batch,
             "held_aside": held is not self.feeds,
-            "sqnr_db": dict(zip(names, noise.decibels(), strict=True)),
+            "sqnr_db": dict(zip(names, map(decibels, noise.relative()), strict=True)),
             "agreement": float(agreed[0] / agreed[1]) if agreed[1] else None,
         }
 

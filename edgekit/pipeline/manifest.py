@@ -17,6 +17,7 @@ from edgekit.graph.cost import estimate
 from edgekit.graph.layers import LAYER_OPS, Layer, as_layer, layers_of
 from edgekit.graph.load import model_digest
 from edgekit.graph.nodes import describe, is_op
+from edgekit.pipeline.compressing import Outcome
 from edgekit.pipeline.judge import Verdict
 from edgekit.pipeline.settings import Settings
 from edgekit.project import Project
@@ -24,10 +25,9 @@ from edgekit.runtime.bundle import FORMAT
 from edgekit.runtime.files import sha256
 
 
-def describe_compile(
-    project: Project, settings: Settings, legality: Legality, trial: Trial[Verdict]
-) -> dict[str, Any]:
+def describe_compile(project: Project, settings: Settings, outcome: Outcome) -> dict[str, Any]:
     """The manifest, but for what lowering adds: the deploy table and the files."""
+    trial, legality = outcome.trial, outcome.legality
     plan, source, signature = trial.plan, project.source, asdict(project.signature)
     return {
         "format": FORMAT,
@@ -45,10 +45,13 @@ def describe_compile(
         "processing": project.processing,
         "data": project.config.data.model_dump(mode="json"),
         "gates": trial.verdict.gates,
-        "figures": _size_figures(project, plan) | _latency(project, plan, settings) | trial.verdict.figures,
+        "figures": _size_figures(project, plan)
+        | _latency(project, outcome, settings)
+        | trial.verdict.figures
+        | outcome.figures,
         "layers": _layer_rows(project.model, trial, settings),
         "rewrites": [asdict(rewrite) for rewrite in [*legality.rewrites, *plan.approximations]],
-        "notes": _notes(settings, legality, trial),
+        "notes": _cut_notes(outcome.figures) + _inexact_notes(outcome) + _notes(settings, legality, trial),
     }
 
 
@@ -67,13 +70,12 @@ def _size_figures(project: Project, plan: Plan) -> dict[str, Any]:
     }
 
 
-def _latency(project: Project, plan: Plan, settings: Settings) -> dict[str, Any]:
+def _latency(project: Project, outcome: Outcome, settings: Settings) -> dict[str, Any]:
     """A target with no float arithmetic cannot run the source model, so it has no figure before."""
     target = settings.target
     floats = sorted((own for own in target.precisions if own.startswith("fp")), reverse=True)
     before = estimate(project.model, target, floats[0]).total_ms if floats else None
-    after = estimate(plan.model, target, plan.precision, plan.integer, plan.host).total_ms
-    return {"latency_ms": {"origin": "estimated", "before": before, "after": after}}
+    return {"latency_ms": {"origin": "estimated", "before": before, "after": outcome.latency_ms}}
 
 
 def _stored_bytes(layer: Layer, plan: Plan) -> int:
@@ -114,6 +116,31 @@ def _precision(layer: Layer, plan: Plan, settings: Settings) -> str:
     return "int8" if (stored, source.bits) == ("w8", 8) else f"{stored}a{source.bits}"
 
 
+def _cut_notes(figures: dict[str, Any]) -> list[str]:
+    notes = []
+    if pruning := figures.get("pruning"):
+        limits = f" The rest is held by {pruning['limited_by']}." if "limited_by" in pruning else ""
+        notes.append(f"Pruning removed {pruning['removed']:.1%} of the multiply-adds.{limits}")
+    for recovery in filter(None, map(figures.get, ("recovery", "quantized_recovery"))):
+        change = "from {before:.1f} to {after:.1f} dB".format(**recovery["sqnr_db"])
+        verdict = "" if recovery["kept"] else ", so the weights from before were kept"
+        notes.append(
+            f"{recovery['steps']} steps of distilling took the SQNR of held-aside samples {change}{verdict}."
+        )
+    return notes
+
+
+def _inexact_notes(outcome: Outcome) -> list[str]:
+    if (cost := outcome.figures.get("inexact_rewrites")) is None:
+        return []
+    counts = Counter(rewrite.rule for rewrite in outcome.trial.plan.approximations)
+    rules = "; ".join(f"{rule} ({count})" for rule, count in counts.items())
+    return [
+        f"Inexact rewrites: {rules}. Alone, in float and before the fit, they leave an SQNR of "
+        f"{cost['sqnr_db']:.1f} dB. What remains of their error counts against the budget."
+    ]
+
+
 def _notes(settings: Settings, legality: Legality, trial: Trial[Verdict]) -> list[str]:
     notes = []
     if caveat := settings.target.emulated.get(settings.precision):
@@ -126,8 +153,6 @@ def _notes(settings: Settings, legality: Legality, trial: Trial[Verdict]) -> lis
             "The layers were ranked on calibration data. The labelled set only chose how many to lift, which "
             "makes its drop slightly optimistic."
         )
-    for rule, count in Counter(rewrite.rule for rewrite in trial.plan.approximations).items():
-        notes.append(f"Inexact rewrite at {count} nodes: {rule}. Its cost is part of the figures.")
     if unknown := [describe(node) for node in trial.plan.model.graph if _untouched(node)]:
         notes.append(
             f"Left in float with all their channels, as edgekit cannot compress them: {some(unknown)}."

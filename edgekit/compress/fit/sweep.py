@@ -7,7 +7,7 @@ import numpy as np
 import onnx_ir as ir
 
 from edgekit.data.threads import each_ahead
-from edgekit.graph.nodes import is_static, name_of, reads, size_of
+from edgekit.graph.nodes import ancestors, is_static, name_of, reads, size_of
 from edgekit.graph.session import Feed, Session, excerpt
 
 
@@ -94,7 +94,7 @@ def sample_counts(sample_bytes: np.ndarray, available: int, memory: int) -> np.n
 def _schedule(graph: ir.Graph, wanted: Sequence[Sequence[ir.Value]]) -> list[_Step]:
     order = {node: index for index, node in enumerate(graph)}
     scheduled: set[ir.Node] = set()
-    batches = [sorted(_unscheduled_ancestors(values, scheduled), key=order.__getitem__) for values in wanted]
+    batches = [sorted(ancestors(values, scheduled), key=order.__getitem__) for values in wanted]
     last_needed: dict[ir.Value, int] = {}
     for index, (nodes, values) in enumerate(zip(batches, wanted, strict=True)):
         last_needed.update({value: index - 1 for node in nodes for value in reads(node)})
@@ -105,14 +105,3 @@ def _schedule(graph: ir.Graph, wanted: Sequence[Sequence[ir.Value]]) -> list[_St
         held = [value for value in [*held, *made] if last_needed.get(value, -1) >= index]
         steps.append(_Step(nodes, held))
     return steps
-
-
-def _unscheduled_ancestors(values: Sequence[ir.Value], scheduled: set[ir.Node]) -> list[ir.Node]:
-    found, pending = [], list(values)
-    while pending:
-        node = pending.pop().producer()
-        if node is not None and node not in scheduled:
-            scheduled.add(node)
-            found.append(node)
-            pending += reads(node)
-    return found

@@ -4,23 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from edgekit.compress.calibrate import Sketch
 from edgekit.compress.plan import Grid
-from edgekit.compress.quantize.calibrate import Sketch
 from edgekit.graph.layers import Layer
 from edgekit.target.quantization import Quantization
 
 SMALLEST_SCALE = 1e-12  # for tensors that are all zero; products of two still fit a float32
 _BINS = 512
-import os
-
-_NEIGHBOURS = float(
-    os.environ.get("NB", 8)
-)  # elements that an extreme stands for, since feature maps are smooth
-import os
-
-_CLIP_COST = float(
-    os.environ.get("CC", 4)
-)  # clipping errs one way and where the signal is, so it does more harm than rounding
+_NEIGHBOURS = 8  # elements that an extreme stands for, since feature maps are smooth
+_CLIP_COST = 2.0  # clipping errs one way and where the signal is, so it does more harm than rounding
 
 
 def activation_grid(sketches: Sequence[tuple[Sketch, np.ndarray]], bits: int, rules: Quantization) -> Grid:
@@ -40,7 +32,8 @@ def activation_grid(sketches: Sequence[tuple[Sketch, np.ndarray]], bits: int, ru
         scale = np.maximum((tops + bottoms) / (high - low), SMALLEST_SCALE)
         zero = low + np.rint(bottoms / scale)
     clipping = above.error((high - zero) * scale) + below.error((zero - low) * scale)
-    best = int(np.argmin(moving * scale**2 / 12 + (_CLIP_COST if bits > 4 else 1) * clipping))
+    coarse = bits <= 4 or rules.scales == "power-of-two"  # then rounding errs one way too
+    best = int(np.argmin(moving * scale**2 / 12 + (1 if coarse else _CLIP_COST) * clipping))
     return Grid(np.asarray(scale[best], np.float32), int(zero[best]), low, high)
 
 
@@ -98,7 +91,10 @@ def weight_grid(
     if rules.scales == "power-of-two":
         scales = [2 ** (np.ceil(np.log2(widest)) - step) for step in range(3)]
     else:
-        scales = [np.maximum(widest * share, floor) for share in np.linspace(1, 0.5, 11 if high < 16 else 1)]
+        scales = [
+            np.maximum(widest * share, floor)
+            for share in np.linspace(1, 0.4, 11 if high < 16 else 1, dtype=np.float32)
+        ]
     scale = scales[0] if len(scales) == 1 else _least_error(filters, energy, scales, limits, axes)
     return Grid(_in_weight_layout(layer, scale.astype(np.float32)), 0, low, high)
 

@@ -6,8 +6,8 @@ import numpy as np
 import onnx_ir as ir
 
 from edgekit.cache import Arrays, cached
+from edgekit.compress.calibrate import ROWS, Sketch, calibrate, channels_of
 from edgekit.compress.feeds import Feeds
-from edgekit.compress.quantize.calibrate import Sketch, calibrate, channels_of
 from edgekit.compress.quantize.regions import GATES, fused_activation
 from edgekit.compress.quantize.rescale import active_range, gated_product
 from edgekit.graph.channels import rearranges
@@ -37,7 +37,7 @@ def measure(
 def measure_peaks(model: ir.Model, feeds: Feeds) -> dict[str, float]:
     """The largest magnitude of every float value."""
     values = _float_values(model)
-    sketches = _sketches(model, values, feeds, detail=False)
+    sketches = _sketches(model, values, feeds, rows=1)
     return {
         name_of(value): float(sketch.magnitude.max()) for value, sketch in zip(values, sketches, strict=True)
     }
@@ -48,18 +48,18 @@ def _float_values(model: ir.Model) -> list[ir.Value]:
     return [value for value in values if is_float(value) and value.name and size_of(value)]
 
 
-def _sketches(model: ir.Model, values: list[ir.Value], feeds: Feeds, *, detail: bool = True) -> list[Sketch]:
+def _sketches(model: ir.Model, values: list[ir.Value], feeds: Feeds, *, rows: int = ROWS) -> list[Sketch]:
     names = [name_of(value) for value in values]
 
     def compute() -> Arrays:
-        sketches = calibrate(model, names, feeds, detail=detail)
+        sketches = calibrate(model, names, feeds, rows=rows)
         return {
             f"{part}{index}": getattr(sketch, part)
             for index, sketch in enumerate(sketches)
             for part in _PARTS
         }
 
-    arrays = cached("sketches", [model_digest(model), feeds.key, names, detail], compute)
+    arrays = cached("sketches", [model_digest(model), feeds.key, names, rows], compute)
     areas = [size_of(value) // channels_of(value) for value in values]
     return [
         Sketch(*(arrays[f"{part}{index}"] for part in _PARTS), seen=area * len(feeds), area=area)

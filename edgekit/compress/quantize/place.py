@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import onnx_ir as ir
 
+from edgekit.compress.calibrate import Sketch
 from edgekit.compress.plan import Grid, Plan
-from edgekit.compress.quantize.calibrate import Sketch
 from edgekit.compress.quantize.grids import activation_grid
 from edgekit.compress.quantize.regions import Regions, fused_activation, keeps_grid
 from edgekit.compress.quantize.sensitivity import Sensitivity
@@ -81,7 +81,7 @@ def place_quantizers(
     rounded = rounded_values(plan.model, regions, rules)
     grids: dict[ir.Value, Grid] = {}
     for group in grid_groups(rounded, regions):
-        parts = [part[1:] for value in origins(group, regions) for part in sensitivity.parts(value)]
+        parts = sensitivity.weighed(origins(group, regions))
         grids.update(dict.fromkeys(group, activation_grid(parts, group_bits(group, regions), rules)))
     for value, grid in grids.items():
         producer = value.producer()

@@ -8,17 +8,17 @@ from typing import Literal
 import onnx_ir as ir
 
 from edgekit.cache import cached
+from edgekit.compress.calibrate import Sketch
 from edgekit.compress.feeds import Feeds
 from edgekit.compress.plan import Plan
-from edgekit.compress.quantize.calibrate import Sketch
 from edgekit.compress.quantize.equalise import equalise
 from edgekit.compress.quantize.measure import measure, measure_peaks
 from edgekit.compress.quantize.place import place_quantizers
 from edgekit.compress.quantize.regions import FLOAT, Regions, choose_regions
 from edgekit.compress.quantize.rescale import add_rescaling, worth_rescaling
-from edgekit.compress.quantize.speed import faster_in_integers
 from edgekit.compress.quantize.scaling import Scaling
 from edgekit.compress.quantize.sensitivity import Sensitivity
+from edgekit.compress.quantize.speed import faster_in_integers
 from edgekit.compress.quantize.weights import Weights
 from edgekit.graph.layers import layers_of
 from edgekit.graph.load import model_digest

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from edgekit.compress.quantize.calibrate import Sketch
+from edgekit.compress.calibrate import Sketch
 from edgekit.compress.quantize.equalise import activation_term
 from edgekit.compress.quantize.place import group_bits, rounded_values
 from edgekit.compress.quantize.regions import GATES, Regions
@@ -25,7 +25,8 @@ def worth_rescaling(
     def gain(value: ir.Value) -> float:
         term = activation_term([value], group_bits([value], regions), sensitivity)
         filled = term.harm @ term.size**2 / (term.harm.sum() * term.size.max() ** 2) if term.noise else 1
-        return float(term.noise * (1 - filled)) if filled < 0.7 else 0.0
+        signal = sum(part.sketch.variance @ part.gain for part in sensitivity.parts(value))
+        return float(term.noise / signal * (1 - filled)) if filled < 0.7 and signal else 0.0
 
     if rules.placement == "layers":
         pinned = [

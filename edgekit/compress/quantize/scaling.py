@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from edgekit.compress.quantize.calibrate import Sketch
+from edgekit.compress.calibrate import Sketch
 from edgekit.compress.quantize.regions import GATES
 from edgekit.graph.channels import ChannelMap, data_inputs, is_spatial, rearranges
 from edgekit.graph.edit import set_attribute, set_input
@@ -21,6 +21,7 @@ from edgekit.graph.nodes import (
 )
 
 _HEADROOM = 1.25  # a channel that stayed this far under a Clip's bound is taken never to reach it
+_LARGEST = 512.0  # no channel is scaled up past this, which leaves float16 room for the sums around it
 
 
 class Scaling:
@@ -43,7 +44,8 @@ class Scaling:
         self._map.pin(list(model.graph.outputs))
         for name, value in ir.convenience.create_value_mapping(model.graph).items():
             if name in sketches and _has_channels(value):
-                self.channels(value)
+                room = _LARGEST / np.maximum(sketches[name].magnitude, 1e-12)
+                self._ceilings.append((self.channels(value), np.maximum(room, 1)))
         self.classes, self._streams = self._map.classes(), self._map.streams()
         self.count = len(self.classes)
         self.ceiling = np.full(self.count, np.inf)

@@ -12,11 +12,7 @@ from edgekit.graph.nodes import input_of, is_float, name_of, shape_of, size_of
 from edgekit.target import Target
 from edgekit.target.cost import LayerSize
 
-import os
-
-_MARGIN = float(
-    os.environ.get("MG", 1.1)
-)  # integers cost accuracy and the estimate is rough, so a tie goes to float
+_MARGIN = 1.1  # integers cost accuracy and the estimate is rough, so a tie goes to float
 _INTEGER, _FLOAT = 0, 1  # the two sides of the cut
 _UNITS = 2**29  # of the whole graph's cost, as the solver counts in int32
 

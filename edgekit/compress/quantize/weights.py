@@ -1,25 +1,29 @@
 """Putting each layer's weights on a grid: to the nearest step, or by the layerwise fit."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import onnx_ir as ir
 
+from edgekit.compress.calibrate import Sketch
 from edgekit.compress.feeds import Feeds
-from edgekit.compress.fit.walk import Visit, walk
+from edgekit.compress.fit.problem import Problem
+from edgekit.compress.fit.solve import System
+from edgekit.compress.fit.walk import Depth, Visit, walk
 from edgekit.compress.plan import Grid, Plan
-from edgekit.compress.quantize.calibrate import Sketch
 from edgekit.compress.quantize.grids import bias_grid, weight_grid, weight_limits
 from edgekit.compress.quantize.literal import literal_model
 from edgekit.graph.layers import Layer, layers_of
 from edgekit.graph.nodes import input_of, name_of
 from edgekit.target.quantization import Quantization
 
-import os
-
-MAX_COLUMNS = int(
-    os.environ.get("MC", 4608)
-)  # a wider layer is fitted a stretch of columns at a time, so that H stays small
+# At 8 bits the errors are small, and more data gains nothing. At 4 bits it does.
+_DEPTH_8 = Depth(samples=96, patches=4096, patches_per_column=0, columns=576)
+_DEPTH_4 = Depth(samples=256, patches=8192, patches_per_column=6, columns=2304)
+_SEARCH_WORK = 2**32  # multiply-adds that a layer may spend on trying scales
+_MOST_SCALES = 24
+_SPREAD = 1.08  # passing errors on spreads the weights, so they want a wider grid than plain rounding does
 
 
 class Weights:
@@ -42,49 +46,49 @@ class Weights:
 
     def fit(self, teacher: ir.Model, feeds: Feeds) -> None:
         """Refit and round layer by layer. A weight that already has a grid keeps it."""
-        for visit in walk(literal_model(self.plan), teacher, feeds, self.layers):
+        depth = _DEPTH_8 if self.plan.precision == "int8" else _DEPTH_4
+        for visit in walk(
+            literal_model(self.plan, self.rules.ties == "up"),
+            teacher,
+            feeds.augmented(depth.samples),
+            self.layers,
+            depth,
+        ):
             layer = self.layers[visit.layer.name]
-            self._fit_layer(layer, visit)
+            self._fit_layer(layer, visit, depth.columns)
             visit.layer.assign(layer.filters, layer.bias)
 
-    def _fit_layer(self, layer: Layer, visit: Visit) -> None:
-        from edgekit.compress.fit.solve import System  # SciPy is slow to import, and only needed here
-
+    def _fit_layer(self, layer: Layer, visit: Visit, most_columns: int) -> None:
         filters, bias = self._float[layer.name]
-        groups, outputs = filters.shape[:2]
-        weights = filters.reshape(groups, outputs, -1).swapaxes(1, 2).copy()
-        inputs = visit.inputs
-        targets = inputs @ weights + bias.reshape(groups, 1, -1) if visit.targets is None else visit.targets
-        input_mean, target_mean = inputs.mean(axis=1, keepdims=True), targets.mean(axis=1, keepdims=True)
-        inputs -= input_mean
-        targets, grid = targets - target_mean, self.plan.weight_grid(layer)
-        residual = targets - inputs @ weights
-        for start in range(0, weights.shape[1], MAX_COLUMNS):
-            own = slice(start, start + MAX_COLUMNS)
-            system, before = System(inputs[..., own]), weights[:, own].copy()
-            if not os.environ.get("NOREFIT"):
-                weights[:, own] += system.refit(residual)
+        problem, grid = Problem(visit, filters, bias), self.plan.weight_grid(layer)
+        for system, own in problem.stretches(most_columns):
+            weights = problem.weights[:, own]
+            weights += system.refit(problem.residual)
+            shares = np.ones(1, np.float32)
             if grid is None:
-                energy = np.einsum("gnk,gnk->gk", inputs, inputs).reshape(groups, 1, *filters.shape[2:])
-                grid = self._choose_grid(layer, weights.swapaxes(1, 2).reshape(filters.shape), energy)
-            step = grid.scale.reshape(groups, 1, -1) if grid.scale.ndim else grid.scale
-            weights[:, own] = system.round(weights[:, own] / step, grid.low, grid.high) * step
-            if own.stop < weights.shape[1]:
-                residual -= inputs[..., own] @ (weights[:, own] - before)
+                grid = self._choose_grid(
+                    layer, problem.filters, problem.energy if self.bits[layer.name] < 8 else 1.0
+                )
+                grid = replace(grid, scale=grid.scale * np.float32(_SPREAD if grid.bits <= 4 else 1))
+                if weights.size == filters.size and grid.scale.ndim:
+                    shares = _scale_shares(weights.shape, grid.bits)
+            last, source = own.stop >= problem.weights.shape[1], self._source(layer)
+            coarse = (
+                source and self.rules.bias == "int8" and bias_grid(problem.bias, source, grid, self.rules)
+            )
+            if last and coarse:
+                system = problem.hold_bias(coarse.snap(problem.bias), own)
+            grid = _round(system, weights, grid, shares)
         assert grid is not None
-        bias = (target_mean - input_mean @ weights).reshape(-1)
-        self._assign(layer, weights.swapaxes(1, 2).reshape(filters.shape), bias, grid)
-        some = slice(None, None, -(-inputs.shape[1] // 512))
-        noise = np.square(inputs[:, some] @ weights - targets[:, some], dtype=np.float64).sum()
-        signal = np.square(targets[:, some], dtype=np.float64).sum()
-        self.plan.errors[layer.name] = float(10 * np.log10((signal + 1e-30) / (noise + 1e-30)))
+        self._assign(layer, problem.filters, problem.bias, grid)
+        self.plan.errors[layer.name] = problem.sqnr()
 
     def _source(self, layer: Layer) -> Grid | None:
         return self.plan.grid(layer.input) if layer.name in self.plan.integer else None
 
-    def _choose_grid(self, layer: Layer, filters: np.ndarray, energy: np.ndarray) -> Grid:
+    def _choose_grid(self, layer: Layer, filters: np.ndarray, energy: np.ndarray | float) -> Grid:
         limits = weight_limits(layer, self.bits[layer.name], self.rules, layer.name in self.plan.integer)
-        energy = (energy / max(energy.mean(), 1e-30) + 1e-3).astype(np.float32)
+        energy = np.asarray(energy / max(np.mean(energy), 1e-30) + 1e-3, np.float32)
         return weight_grid(layer, filters, energy, limits, self.rules, self._source(layer))
 
     def _assign(self, layer: Layer, filters: np.ndarray, bias: np.ndarray, grid: Grid) -> None:
@@ -94,3 +98,28 @@ class Weights:
         self.plan.grids[name_of(input_of(layer.node, 1))] = grid
         if for_bias is not None:
             self.plan.grids[name_of(input_of(layer.node, 2))] = for_bias
+
+
+def _scale_shares(shape: tuple[int, ...], bits: int) -> np.ndarray:
+    """Other scales worth trying. The fewer weights a filter has, the more one lucky scale can gain."""
+    groups, columns, outputs = shape
+    count = int(np.clip(_SEARCH_WORK // (groups * columns**2 * outputs), 1, _MOST_SCALES))
+    if count < 3 or (bits > 4 and columns > 32):
+        return np.ones(1, np.float32)
+    reach = 0.3 if count > 8 else 0.12
+    return np.linspace(1 - reach if bits <= 4 else 1, 1 + reach, count, dtype=np.float32)
+
+
+def _round(system: System, weights: np.ndarray, grid: Grid, shares: np.ndarray) -> Grid:
+    """Round `weights` in place, each output on the best of its scale's `shares`."""
+    groups, columns, outputs = weights.shape
+    scales = (grid.scale.reshape(groups, 1, 1, -1) if grid.scale.ndim else grid.scale) * shares.reshape(
+        1, 1, -1, 1
+    )
+    steps = weights[:, :, None] / scales
+    whole, error = system.round(steps.reshape(groups, columns, -1), grid.low, grid.high)
+    best = (error.reshape(groups, 1, -1, outputs) * scales**2).argmin(axis=2, keepdims=True)
+    weights[:] = np.take_along_axis(whole.reshape(steps.shape) * scales, best, axis=2)[:, :, 0]
+    if len(shares) == 1:
+        return grid
+    return replace(grid, scale=np.take_along_axis(scales, best, axis=2).reshape(grid.scale.shape))

@@ -15,7 +15,8 @@ from edgekit.progress import track
 from edgekit.runtime.errors import InputError
 
 EXTREMES = 8  # samples whose extremes a channel keeps
-_MIN_ROWS, _ELEMENTS = 256, 2**15  # a sketch's rows: this many, or more up to this many elements
+ROWS = 256
+_THIN = 128  # a value with fewer channels gets more rows, to as many elements
 
 
 @dataclass(frozen=True)
@@ -55,15 +56,15 @@ def channels_of(value: ir.Value) -> int:
     return shape_of(value)[1] if len(shape_of(value)) > 1 else 1
 
 
-def calibrate(model: ir.Model, names: Sequence[str], feeds: Feeds, *, detail: bool = True) -> list[Sketch]:
-    """Sketch the named values, with their extremes alone unless `detail`. Memory does not grow with the feeds."""
+def calibrate(model: ir.Model, names: Sequence[str], feeds: Feeds, *, rows: int = ROWS) -> list[Sketch]:
+    """Sketch the named values, each with at least `rows` rows if it has so many. Memory does not grow with the feeds."""
     if not names:
         return []
     count = len(feeds)
-    probe = _Probe(model, names, count, detail)
+    probe = _Probe(model, names, count, rows)
     highs = lows = np.empty((0, sum(probe.channels)), np.float32)
     drawn = []
-    for index, (high, low, rows) in enumerate(
+    for index, (high, low, some) in enumerate(
         track(each_ahead(probe.run, enumerate(feeds)), "Calibrating", count)
     ):
         probe.refuse_non_finite(high + low)
@@ -71,24 +72,24 @@ def calibrate(model: ir.Model, names: Sequence[str], feeds: Feeds, *, detail: bo
         if len(highs) == 4 * EXTREMES or index == count - 1:
             highs, lows = np.sort(highs, axis=0)[-EXTREMES:], np.sort(lows, axis=0)[:EXTREMES]
         if index % probe.stride == 0:
-            drawn.append(rows)
+            drawn.append(some)
     return probe.sketches(highs, lows, np.stack(drawn))
 
 
 class _Probe:
     """The model with reductions added, so that ONNX Runtime hands back three vectors and no feature map."""
 
-    def __init__(self, model: ir.Model, names: Sequence[str], count: int, detail: bool) -> None:
+    def __init__(self, model: ir.Model, names: Sequence[str], count: int, rows: int) -> None:
         model = model.clone()
         graph = model.graph
         known = ir.convenience.create_value_mapping(graph)
         self.values = [known[name] for name in names]
-        self.count, self.stride = count, -(-count // _MIN_ROWS) if detail else count
+        self.count, self.stride = count, -(-count // min(rows, ROWS))
         self.channels = [channels_of(value) for value in self.values]
         self.areas = [size_of(value) // channels_of(value) for value in self.values]
         kept = -(-count // self.stride)
         self.draws = [
-            min(area, -(-max(_MIN_ROWS, _ELEMENTS // channels) // kept)) if detail else 1
+            min(area, -(-max(rows, rows * _THIN // channels) // kept))
             for area, channels in zip(self.areas, self.channels, strict=True)
         ]
         self.places: dict[tuple[int, int], ir.Value] = {}

@@ -1,0 +1,1 @@
+"""Removing channels from an ONNX graph, with no labels and no gradient step."""

@@ -1,0 +1,32 @@
+"""Making many training pictures of few. No label needs to follow, since the teacher sees the same picture."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def augment(pictures: Tensor, random: torch.Generator) -> Tensor:
+    """[n, channels, height, width], already normalised: zoomed, mirrored, relit, and some pasted into others."""
+    count, channels, height, width = pictures.shape
+
+    def uniform(low: float, high: float, *shape: int) -> Tensor:
+        return (low + (high - low) * torch.rand(count, *shape, generator=random)).to(pictures.device)
+
+    zoom = uniform(0.5, 1.15, 1) * uniform(0.85, 1.15, 2)
+    placement = torch.diag_embed(zoom * torch.cat([uniform(-1, 1, 1).sign(), uniform(1, 1, 1)], dim=1))
+    shift = (uniform(-1, 1, 2) * (1 - zoom).abs())[..., None]
+    grid = functional.affine_grid(
+        torch.cat([placement, shift], dim=2), list(pictures.shape), align_corners=False
+    )
+    pictures = functional.grid_sample(pictures, grid, padding_mode="reflection", align_corners=False)
+
+    level, spread = pictures.mean(dim=(1, 2, 3), keepdim=True), pictures.std(dim=(1, 2, 3), keepdim=True)
+    tint = uniform(-0.25, 0.25, 1, 1, 1) + uniform(-0.1, 0.1, channels, 1, 1)
+    pictures = (pictures - level) * uniform(0.75, 1.25, 1, 1, 1) + level + spread * tint
+
+    rows, columns = (
+        (torch.linspace(0, 1, size, device=pictures.device) - uniform(0, 1, 1)).abs() < uniform(0.15, 0.45, 1)
+        for size in (height, width)
+    )
+    pasted = rows[:, None, :, None] & columns[:, None, None, :] & (uniform(0, 1, 1, 1, 1) < 0.5)
+    return torch.where(pasted, pictures.roll(1, 0), pictures)
