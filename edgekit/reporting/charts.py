@@ -80,8 +80,8 @@ def run_charts(standing: Standing, run: Run) -> list[Chart]:
 
 
 def histogram(latencies: Sequence[float]) -> Chart:
-    # One stall would squeeze everything else into a single bar.
-    median, high, limit = np.percentile(latencies, [50, 99, 99.5], method="higher").tolist()
+    median, high = np.percentile(latencies, [50, 99]).tolist()
+    limit = np.percentile(latencies, 99.5, method="higher")  # one stall would squeeze the rest into one bar
     counts, edges = np.histogram([value for value in latencies if value <= limit], _BINS)
     description = f"{len(latencies)} frames: median {time_text(median)}, 99% within {time_text(high)}."
     if beyond := len(latencies) - counts.sum():
