@@ -13,7 +13,7 @@ from edgekit.pipeline.judge import judge_for
 from edgekit.pipeline.manifest import describe_compile
 from edgekit.pipeline.settings import check_arguments, settings_for
 from edgekit.pipeline.writing import write_bundle
-from edgekit.project import StrPath, open_project
+from edgekit.project import StrPath, config_for, open_project
 from edgekit.runtime.errors import InputError
 
 
