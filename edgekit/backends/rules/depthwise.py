@@ -64,11 +64,11 @@ def prelu(node: ir.Node) -> bool:
     before = source.producer()
     affine = channel_affine(before) if before is not None and sole_consumer(source) is node else None
     build, (source, gain, shift) = Builder(node), affine or (source, 1.0, 0.0)
-    line = scaled(build, source, slope * gain, slope * shift)
     bend = build.op("Relu", scaled(build, source, abs(1 - slope) * gain, abs(1 - slope) * shift))
     if slope.max() > 1:
         bend = scaled(build, bend, np.where(slope > 1, -1, 1))
-    build.replace(build.op("Add", line, bend))
+    # The straight term comes last, so that a layerwise fit lets it make up for the other's error.
+    build.replace(build.op("Add", bend, scaled(build, source, slope * gain, slope * shift)))
     return True
 
 
