@@ -127,7 +127,7 @@ def open_project(
     labels: StrPath | None = None,
 ) -> Project:
     """Arguments left out come from `config`, which is ./edgekit.toml unless given."""
-    settings = config if isinstance(config, Config) else config_for(model, config)
+    settings = config_for(model, config)
     name = str(model or settings.model or "")
     if not name:
         raise InputError(
@@ -142,8 +142,10 @@ def open_project(
     return Project(settings, source, fix_shapes(loaded, input_shapes(settings, signature)))
 
 
-def config_for(model: StrPath | None, config: StrPath | None) -> Config:
+def config_for(model: StrPath | None, config: StrPath | Config | None) -> Config:
     """The settings for `model`. A file that was only found is not applied to a model that it is not about."""
+    if isinstance(config, Config):
+        return config
     settings = load_config(Path(config) if config else None)
     if config or not model or not settings.model or _same_model(str(model), settings.model):
         return settings

@@ -97,7 +97,7 @@ def _plan(cell: Cell, bundle: Path, inputs: Inputs, prepare_only: bool) -> Job |
         key, paths = inputs.key(cell), inputs.paths(cell.config)
         if standing := _built_before(bundle, key):
             if standing.awaits_compiler and not prepare_only:
-                edgekit.compile(bundle)  # the vendor's compiler may have been installed since
+                edgekit.compile(bundle, config=cell.config)  # the vendor's compiler may be there by now
             return CellResult(cell.name, "reused", bundle)
     except (EdgekitError, OSError) as error:
         return CellResult(cell.name, "failed", reason=str(error))
