@@ -74,8 +74,8 @@ def _export_timm(name: str) -> ir.Model:
         network = timm.create_model(name, pretrained=True, exportable=True).eval()
     except OSError as error:
         raise _refused(name, error) from error
-    if subset := timm.data.infer_imagenet_subset(network):
-        info = timm.data.ImageNetInfo(subset)
+    if subset := timm.data.imagenet_info.infer_imagenet_subset(network):
+        info: Any = timm.data.imagenet_info.ImageNetInfo(subset)
         classes = [f"{key} {info.label_name_to_description(key)}" for key in info.label_names()]
         notes["timm.classes"] = "\n".join(classes)
     sample = torch.zeros(1, *config["input_size"])
