@@ -1,6 +1,7 @@
 """The `edgekit` command: runs one subcommand, prints its result or its error, and gives the exit code."""
 
 import contextlib
+import gc
 import json
 import logging
 import sys
@@ -18,6 +19,8 @@ INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Importing ONNX and building graphs make many objects and little garbage; the default would scan them often.
+    gc.set_threshold(100_000)
     args = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     as_json = "--json" in args and "--help" not in args
     try:

@@ -10,7 +10,7 @@ from edgekit.compress.feeds import Feeds
 from edgekit.data.threads import each_ahead
 from edgekit.graph.edit import Builder, fresh_name
 from edgekit.graph.nodes import name_of, shape_of, size_of
-from edgekit.graph.session import Feed, Session, excerpt
+from edgekit.graph.session import Excerpt, Feed, Session
 from edgekit.progress import track
 from edgekit.runtime.errors import InputError
 
@@ -72,12 +72,12 @@ def calibrate(model: ir.Model, names: Sequence[str], feeds: Feeds, *, rows: int 
         if len(highs) == 4 * EXTREMES or index == count - 1:
             highs, lows = np.sort(highs, axis=0)[-EXTREMES:], np.sort(lows, axis=0)[:EXTREMES]
         if index % probe.stride == 0:
-            drawn.append(some)
+            drawn.append(some.copy())
     return probe.sketches(highs, lows, np.stack(drawn))
 
 
 class _Probe:
-    """The model with reductions added, so that ONNX Runtime hands back three vectors and no feature map."""
+    """The model with reductions added, so that ONNX Runtime hands back one vector and no feature map."""
 
     def __init__(self, model: ir.Model, names: Sequence[str], count: int, rows: int) -> None:
         model = model.clone()
@@ -93,15 +93,15 @@ class _Probe:
             for area, channels in zip(self.areas, self.channels, strict=True)
         ]
         self.places: dict[tuple[int, int], ir.Value] = {}
-        parts = [self._measure(*item) for item in zip(self.values, self.areas, self.draws, strict=True)]
+        # ONNX Runtime works back from the output, always to the latest node first. Listed last to first and
+        # joined once, each value is measured as soon as it exists, while it is in the cache, and then freed.
         build = Builder(graph[-1], after=True)
-        outputs = [build.op("Concat", *column, axis=0) for column in zip(*parts, strict=True)]
-        self.session = Session(excerpt(list(graph), outputs), threads=1)
+        items = list(zip(self.values, self.areas, self.draws, strict=True))
+        parts = [self._measure(build, *item) for item in reversed(items)][::-1]
+        joined = build.op("Concat", *(part for column in zip(*parts, strict=True) for part in column), axis=0)
+        self.session = Session(Excerpt(list(graph), [joined]), threads=1)
 
-    def _measure(self, value: ir.Value, area: int, draws: int) -> tuple[ir.Value, ...]:
-        assert value.graph is not None
-        producer = value.producer()
-        build = Builder(producer or value.graph[0], after=producer is not None)
+    def _measure(self, build: Builder, value: ir.Value, area: int, draws: int) -> tuple[ir.Value, ...]:
         shape = shape_of(value)
         if len(shape) > 1 and shape[0] > 1:
             value = build.op("Transpose", value, perm=[1, 0, *range(2, len(shape))])
@@ -118,7 +118,7 @@ class _Probe:
             name_of(value): random.choice(area, draws, replace=False)
             for (area, draws), value in self.places.items()
         }
-        return self.session({**feed, **places})
+        return np.split(self.session({**feed, **places})[0], [sum(self.channels), 2 * sum(self.channels)])
 
     def refuse_non_finite(self, per_channel: np.ndarray) -> None:
         if not (finite := np.isfinite(per_channel)).all():

@@ -10,17 +10,17 @@ from typing import TypeVar
 S = TypeVar("S")
 T = TypeVar("T")
 
-_WORKERS = min(8, os.cpu_count() or 1)
+WORKERS = min(8, os.cpu_count() or 1)
 
 
 def ahead(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     """Each job's result, in order. At most two results for each thread are held at a time."""
-    pool = ThreadPoolExecutor(_WORKERS)
+    pool = ThreadPoolExecutor(WORKERS)
     pending: deque[Future[T]] = deque()
     try:
         for job in jobs:
             pending.append(pool.submit(job))
-            if len(pending) >= 2 * _WORKERS:
+            if len(pending) >= 2 * WORKERS:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

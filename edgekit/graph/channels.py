@@ -16,7 +16,7 @@ from edgekit.graph.nodes import (
     reads,
     shape_of,
 )
-from edgekit.graph.session import Session, excerpt
+from edgekit.graph.session import Excerpt, Session
 
 # Operators whose outputs are elements of their inputs, chosen without looking at the values.
 REARRANGING = (
@@ -119,7 +119,7 @@ class ChannelMap:
             self.assign(node.outputs[0], np.concatenate([self.channels(value) for value in data]))
             return
         feed = {name_of(value): np.full(shape_of(value), self.ids(value), np.float32) for value in data}
-        moved = Session(excerpt([node], node.outputs), threads=1)(feed)
+        moved = Session(Excerpt([node], node.outputs), threads=1)(feed)
         for output, ids in zip(node.outputs, moved, strict=True):
             self._ids[output] = _squeezed(ids).astype(np.int32)
 

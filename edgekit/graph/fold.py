@@ -17,7 +17,7 @@ from edgekit.graph.nodes import (
     shape_of,
     size_of,
 )
-from edgekit.graph.session import Session, excerpt
+from edgekit.graph.session import Excerpt, Session
 from edgekit.graph.shapes import has_schema, infer
 from edgekit.runtime.errors import InputError
 
@@ -83,7 +83,7 @@ def _run(node: ir.Node) -> list[np.ndarray]:
         if value.const_value is None and value.dtype is not None
     }
     try:
-        return Session(excerpt([node], _named_outputs(node)), threads=1)(feed)
+        return Session(Excerpt([node], _named_outputs(node)), threads=1)(feed)
     except Exception as error:  # ONNX Runtime's errors share no base class
         raise _unusable(node, error) from None
 

@@ -1,6 +1,7 @@
 """Running a model, or a stretch of its nodes, in ONNX Runtime."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import onnx
@@ -10,6 +11,15 @@ import onnxruntime as ort
 from edgekit.graph.nodes import name_of, reads
 
 Feed = Mapping[str, np.ndarray]
+
+_LENT_ELEMENTS = 2**14  # larger weights are lent to ONNX Runtime, which saves copying them three times
+
+
+class Excerpt(NamedTuple):
+    """Sorted nodes of one graph, as a model whose inputs are the values that they read from outside."""
+
+    nodes: Sequence[ir.Node]
+    outputs: Sequence[ir.Value]
 
 
 class Session:
@@ -21,15 +31,8 @@ class Session:
     """
 
     def __init__(
-        self,
-        model: ir.Model | onnx.ModelProto | bytes,
-        *,
-        threads: int = 0,
-        literal: bool = False,
-        arena: bool = True,
+        self, model: ir.Model | Excerpt | bytes, *, threads: int = 0, literal: bool = False, arena: bool = True
     ) -> None:
-        if isinstance(model, ir.Model):
-            model = ir.to_proto(model)
         options = ort.SessionOptions()
         options.log_severity_level = 4
         options.enable_cpu_mem_arena = arena
@@ -38,8 +41,12 @@ class Session:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if literal:
             options.add_session_config_entry("session.disable_quant_qdq", "1")
-        content = model if isinstance(model, bytes) else model.SerializeToString()
-        self._session = ort.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        if isinstance(model, ir.Model):
+            model = Excerpt(list(model.graph), list(model.graph.outputs))
+        if isinstance(model, Excerpt):
+            model, self._lent = _serialise(model)
+            options.add_external_initializers(list(self._lent), list(self._lent.values()))
+        self._session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
         self.inputs = [value.name for value in self._session.get_inputs()]
 
     def __call__(self, feed: Feed) -> list[np.ndarray]:
@@ -47,27 +54,30 @@ class Session:
         return outputs
 
 
-def excerpt(nodes: Sequence[ir.Node], outputs: Sequence[ir.Value]) -> onnx.ModelProto:
-    """Sorted nodes of one graph as a model, whose inputs are the values that they read from outside."""
-    assert nodes[0].graph is not None
-    opsets = [onnx.helper.make_opsetid(*item) for item in nodes[0].graph.opset_imports.items()]
-    model = onnx.ModelProto(opset_import=opsets, ir_version=ir_version(opsets))
+def _serialise(excerpt: Excerpt) -> tuple[bytes, dict[str, ort.OrtValue]]:
+    graph = excerpt.outputs[0].graph
+    assert graph is not None
+    opsets = [onnx.helper.make_opsetid(*item) for item in graph.opset_imports.items()]
+    model, lent = onnx.ModelProto(opset_import=opsets, ir_version=ir_version(opsets)), {}
     model.graph.name = "excerpt"
-    known = {value for node in nodes for value in node.outputs}
-    for node in nodes:
+    for node in excerpt.nodes:
         ir.serde.serialize_node_into(model.graph.node.add(), node)
-        for value in reads(node):
-            if value in known:
-                continue
-            known.add(value)
-            if value.const_value is None:
-                ir.serde.serialize_value_into(model.graph.input.add(), value)
-            else:
-                tensor = model.graph.initializer.add()
-                ir.serde.serialize_tensor_into(tensor, value.const_value)
-                tensor.name = name_of(value)
-    model.graph.output.extend(onnx.ValueInfoProto(name=name_of(value)) for value in outputs)
-    return model
+    own = {value for node in excerpt.nodes for value in node.outputs}
+    used = [*(value for node in excerpt.nodes for value in reads(node)), *excerpt.outputs]
+    for value in dict.fromkeys(value for value in used if value not in own):
+        name, content = name_of(value), value.const_value
+        if content is None:
+            ir.serde.serialize_value_into(model.graph.input.add(), value)
+        elif content.size > _LENT_ELEMENTS and content.dtype == ir.DataType.FLOAT:
+            tensor = model.graph.initializer.add(name=name, data_type=content.dtype, dims=content.shape.numpy())
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            tensor.external_data.add(key="location", value="lent")
+            lent[name] = ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(content.numpy()))
+        else:
+            ir.serde.serialize_tensor_into(tensor := model.graph.initializer.add(), content)
+            tensor.name = name
+    model.graph.output.extend(onnx.ValueInfoProto(name=name_of(value)) for value in excerpt.outputs)
+    return model.SerializeToString(), lent
 
 
 def ir_version(opsets: Sequence[onnx.OperatorSetIdProto]) -> int:

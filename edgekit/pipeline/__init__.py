@@ -5,6 +5,7 @@ from pathlib import Path
 
 from edgekit.backends import backend_for
 from edgekit.bundle import check_destination
+from edgekit.compress.fit.algebra import quiet_blas
 from edgekit.config import Config
 from edgekit.pipeline.admission import admit
 from edgekit.pipeline.compressing import compress, legalised
@@ -62,6 +63,7 @@ def compile(
     backend = backend_for(settings.target)
     legal = legalised(project.model, backend)
     judge = judge_for(project, settings)
-    outcome = compress(legal, backend, judge)
+    with quiet_blas():
+        outcome = compress(legal, backend, judge)
     write_bundle(settings.output, describe_compile(project, settings, outcome), backend, outcome.trial, judge)
     return finish(settings.output, device, prepare_only, project.config)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from edgekit.compress.fit.algebra import product
 from edgekit.compress.fit.solve import System
 from edgekit.compress.fit.walk import Visit
 
-_SQNR_PATCHES = 256
+_SQNR_PATCHES = 128
 
 
 class Problem:
@@ -25,7 +26,7 @@ class Problem:
         )
         self.inputs -= self._input_mean
         self.targets = targets - self.target_mean
-        self.residual = self.targets - self.inputs @ self.weights
+        self.residual = self.targets - product(self.inputs, self.weights)
 
     @property
     def filters(self) -> np.ndarray:
@@ -50,7 +51,7 @@ class Problem:
             before = self.weights[:, own].copy()
             yield System(self.inputs[..., own]), own
             if own.stop < columns:
-                self.residual -= self.inputs[..., own] @ (self.weights[:, own] - before)
+                self.residual -= product(self.inputs[..., own], self.weights[:, own] - before)
 
     def hold_bias(self, bias: np.ndarray, own: slice) -> System:
         """Let a stretch of weights make up for a coarsely rounded bias. Round them by the system returned."""
@@ -63,7 +64,7 @@ class Problem:
         """Least squares shrinks what it cannot predict, which starves later activations. Give half of that back."""
         wanted, got = (
             np.square(array).sum(axis=1, keepdims=True)
-            for array in (self.targets, self.inputs @ self.weights)
+            for array in (self.targets, product(self.inputs, self.weights))
         )
         self.weights *= (wanted / (got + 1e-20)).clip(1, 4) ** 0.25
 
@@ -71,5 +72,5 @@ class Problem:
         """Of the layer's output with the present weights, errors from upstream included."""
         some = slice(None, None, -(-self.inputs.shape[1] // _SQNR_PATCHES))
         targets = self.targets[:, some]
-        noise = np.square(self.inputs[:, some].copy() @ self.weights - targets, dtype=np.float64).sum()
+        noise = np.square(product(self.inputs[:, some].copy(), self.weights) - targets, dtype=np.float64).sum()
         return float(10 * np.log10((np.square(targets, dtype=np.float64).sum() + 1e-30) / (noise + 1e-30)))

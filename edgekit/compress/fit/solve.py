@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import linalg
 
+from edgekit.compress.fit.algebra import gram, product
+
 _BLOCK = 64
 
 
@@ -12,7 +14,7 @@ class System:
     def __init__(self, inputs: np.ndarray, mean: np.ndarray | None = None) -> None:
         """With the inputs' `mean` [g, 1, k], an error in the outputs' mean counts too: the bias is fixed."""
         self._inputs = inputs
-        covariance = inputs.swapaxes(1, 2) @ inputs
+        covariance = gram(inputs)
         variance = np.einsum("gkk->gk", covariance)
         # Rounding goes from the last column to the first, and the strongest should have the most helpers.
         self._order = np.argsort(variance.sum(axis=0), kind="stable")
@@ -32,7 +34,7 @@ class System:
         """
         half = residual.shape[1] // 2
         first, second = (
-            self._substitute((self._inputs[:, part].swapaxes(1, 2) @ residual[:, part])[:, self._order])
+            self._substitute(product(self._inputs[:, part].swapaxes(1, 2), residual[:, part])[:, self._order])
             for part in (slice(half), slice(half, None))
         )
         both = first + second
@@ -57,7 +59,7 @@ class System:
         whole, error, aim = np.empty_like(wanted), np.empty_like(wanted), wanted.copy()
         for stop in range(wanted.shape[1], 0, -_BLOCK):
             block = slice(max(0, stop - _BLOCK), stop)
-            aim[:, block] += lower[:, stop:, block].swapaxes(1, 2) @ error[:, stop:] / pivots[:, block]
+            aim[:, block] += product(lower[:, stop:, block].swapaxes(1, 2), error[:, stop:]) / pivots[:, block]
             near = np.ascontiguousarray(lower[:, block, block].swapaxes(1, 2) / pivots[:, block])
             for row, column in reversed(list(enumerate(range(block.start, stop)))):
                 value, result = aim[:, column], whole[:, column]

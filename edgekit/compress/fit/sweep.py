@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from edgekit.data.threads import each_ahead
 from edgekit.graph.nodes import ancestors, is_static, name_of, reads, size_of
-from edgekit.graph.session import Feed, Session, excerpt
+from edgekit.graph.session import Excerpt, Feed, Session
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Sweep:
         held, own = self._steps[self._position].held, set(nodes)
         outputs, names = [value for value in held if value.producer() in own], {value.name for value in held}
         session = (
-            Session(excerpt(nodes, outputs), threads=1, literal=True, arena=False)
+            Session(Excerpt(nodes, outputs), threads=1, literal=True, arena=False)
             if outputs and samples
             else None
         )

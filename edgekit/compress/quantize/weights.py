@@ -118,8 +118,9 @@ def _round(system: System, weights: np.ndarray, grid: Grid, shares: np.ndarray) 
     )
     steps = weights[:, :, None] / scales
     whole, error = system.round(steps.reshape(groups, columns, -1), grid.low, grid.high)
+    if len(shares) == 1:
+        weights[:] = whole * scales[:, 0]
+        return grid
     best = (error.reshape(groups, 1, -1, outputs) * scales**2).argmin(axis=2, keepdims=True)
     weights[:] = np.take_along_axis(whole.reshape(steps.shape) * scales, best, axis=2)[:, :, 0]
-    if len(shares) == 1:
-        return grid
     return replace(grid, scale=np.take_along_axis(scales, best, axis=2).reshape(grid.scale.shape))

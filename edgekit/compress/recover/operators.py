@@ -14,7 +14,7 @@ from edgekit.graph.channels import is_spatial
 from edgekit.graph.layers import Layer, as_layer
 from edgekit.graph.nodes import attribute, axes_of, channel_affine, clip_bounds, input_of, name_of, shape_of
 from edgekit.graph.normalise import RESHAPES, permutation
-from edgekit.graph.session import Session, excerpt
+from edgekit.graph.session import Excerpt, Session
 
 Operation = Callable[..., Any]
 
@@ -101,7 +101,7 @@ def _separable(node: ir.Node) -> tuple[np.ndarray, np.ndarray]:
 
     That way each of their many modes means here what it means there.
     """
-    session, source = Session(excerpt([node], node.outputs), threads=1), input_of(node)
+    session, source = Session(Excerpt([node], node.outputs), threads=1), input_of(node)
     _, channels, height, width = shape_of(source)
 
     def answer(maps: np.ndarray) -> np.ndarray:
@@ -143,6 +143,8 @@ def _arithmetic(node: ir.Node) -> Operation | None:
             return lambda x, *_: torch.addcmul(shift.to(x), x, gain.to(x))
         case "InstanceNormalization":
             return lambda x, w, b: functional.group_norm(x, len(w), w, b, get("epsilon", 1e-5))
+        case "GroupNormalization" if shape_of(input_of(node, 1)) == shape_of(input_of(node))[1:2]:
+            return lambda x, w, b: functional.group_norm(x, get("num_groups", 1), w, b, get("epsilon", 1e-5))
         case "LayerNormalization":
             return lambda x, w, b=None: functional.layer_norm(
                 x, x.shape[get("axis", -1) :], w, b, get("epsilon", 1e-5)
@@ -178,6 +180,6 @@ def _selection(node: ir.Node) -> Operation:
     """Let ONNX Runtime move the elements' numbers, and take those."""
     source = input_of(node)
     numbers = np.arange(np.prod(shape_of(source)), dtype=np.float32).reshape(shape_of(source))
-    (moved,) = Session(excerpt([node], node.outputs), threads=1)({name_of(source): numbers})
+    (moved,) = Session(Excerpt([node], node.outputs), threads=1)({name_of(source): numbers})
     places = torch.from_numpy(moved.astype(np.int64))
     return lambda x, *_: x.flatten()[places.to(x.device)]

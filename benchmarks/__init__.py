@@ -1,0 +1,3 @@
+"""Benchmarks. Importing edgekit first switches ONNX Runtime's telemetry off, for the peers too."""
+
+import edgekit as edgekit

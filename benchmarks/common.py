@@ -1,0 +1,141 @@
+"""What the side-by-side benchmarks share: models, whole-process measurements, latencies and tables."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx_ir as ir
+import onnxruntime as ort
+
+from edgekit.config import load_config
+from edgekit.graph.load import read_model
+from edgekit.metrics import score
+from edgekit.project import open_project
+from edgekit.runtime.images import find_files
+
+HERE = Path(__file__).parent
+WORK = HERE / "work"
+HUB = os.environ.get("HF_HOME", Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
+CLASSIFIERS = ["resnet18", "resnet50", "mobilenetv2_100", "mobilenetv3_large_100", "efficientnet_b0"]
+MODELS = [*CLASSIFIERS, "espnet", "yolox_nano", "picodet_s", "fastestdet", "tcmonodepth", "selfie"]
+
+
+@dataclass
+class Usage:
+    wall: float
+    cpu: float
+    megabytes: float
+    stdout: str
+
+
+def config_of(name):
+    return HERE / "configs" / f"{name}.toml"
+
+
+def float_file(name):
+    """The float model as an ONNX file. timm's are exported once."""
+    model, path = load_config(config_of(name)).model, WORK / f"{name}.onnx"
+    if not model.startswith("timm:"):
+        return Path(model)
+    if not path.exists():
+        WORK.mkdir(parents=True, exist_ok=True)
+        ir.save(read_model(model), path)
+    return path
+
+
+def linked(folder, files):
+    folder.mkdir(parents=True, exist_ok=True)
+    for index, file in enumerate(files):
+        if not (link := folder / f"{index:05}{file.suffix}").exists():
+            link.symlink_to(file.resolve())
+    return folder
+
+
+def calibration(name):
+    """128 images; for ESPNet, 60 training frames, every sixth."""
+    folder = load_config(config_of(name)).data.calib
+    return linked(WORK / "camvid60", find_files(folder)[::6][:60]) if name == "espnet" else folder
+
+
+def project_of(name):
+    return open_project(float_file(name), config_of(name), calibration(name))
+
+
+def measured(*arguments, cache=None):
+    """Run a Python module in a process of its own, by default with an empty cache."""
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        tempfile.TemporaryFile("w+") as out,
+        tempfile.TemporaryFile("w+") as log,
+    ):
+        environment = {
+            **os.environ,
+            "XDG_CACHE_HOME": str(cache or empty),
+            "NNCF_CI": "1",
+            "HF_HOME": str(HUB),
+        }
+        start = time.perf_counter()
+        command = [sys.executable, "-m", *map(str, arguments)]
+        process = subprocess.Popen(command, stdout=out, stderr=log, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        out.seek(0), log.seek(0)
+        if process.returncode not in (0, 4):
+            raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()[-2000:]}")
+        return Usage(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, out.read())
+
+
+def compiled(name, *options):
+    """The result of `edgekit compile`, through the CLI, on the model's labelled data."""
+    bundle = WORK / "bundles" / "_".join([name, *map(str, options)]).replace("--", "")
+    given = [
+        "--config",
+        config_of(name),
+        "--calib",
+        calibration(name),
+        "-o",
+        bundle,
+        "--prepare-only",
+        "--json",
+    ]
+    usage = measured("edgekit", "compile", float_file(name), *given, *options, cache=WORK / "cache")
+    return json.loads(usage.stdout), usage
+
+
+def session(path, threads=0):
+    """A default session. Its threads rest between runs, so that two sessions can take turns."""
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return ort.InferenceSession(path, options)
+
+
+def score_file(path, project):
+    model = session(path)
+    return score(lambda feed: model.run(None, feed), project.val).value
+
+
+def speedups(baseline, *others, rounds=40):
+    """How many times faster than `baseline` each function is: medians over interleaved runs."""
+    times = np.empty((rounds + 3, 1 + len(others)))
+    for row in times:
+        for index, function in enumerate([baseline, *others]):
+            function()  # another model has just had the caches
+            start = time.perf_counter()
+            function()
+            row[index] = time.perf_counter() - start
+    return np.median(times[3:, :1] / times[3:, 1:], axis=0).tolist()
+
+
+def table(title, *headers):
+    print(f"\n## {title}\n\n| {' | '.join(headers)} |\n{'|---' * len(headers)}|", flush=True)
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)

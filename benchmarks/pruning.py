@@ -1,0 +1,74 @@
+"""Pruning: accuracy with and without recovery, beside the peers, and what a cut is worth in speed."""
+
+import functools
+from pathlib import Path
+
+from benchmarks import common
+from benchmarks.common import compiled, config_of, float_file, project_of, row, session, table
+from benchmarks.quantization import peer, quality, unlabelled
+from edgekit.config import load_config
+from edgekit.graph.layers import layers_of
+from edgekit.graph.load import fix_shapes, read_model
+from edgekit.metrics import score
+
+CUTS = [("resnet18", 0.3), ("resnet18", 0.5), ("resnet50", 0.3), ("resnet50", 0.5), ("mobilenetv2_100", 0.3)]
+
+
+def pruned(name, fraction, *options):
+    return compiled(name, "--prune", fraction, "--precision", "fp32", "--max-drop", "none", *options)
+
+
+def top1(name, path):
+    model = session(path)
+    return score(
+        lambda feed: model.run(None, {model.get_inputs()[0].name: next(iter(feed.values()))}),
+        project_of(name).val,
+    ).value
+
+
+def macs(path):
+    return sum(layer.macs for layer in layers_of(fix_shapes(read_model(path), {})))
+
+
+def cuts(names):
+    table("Pruning in float, with no training", "Model", "Cut", "Float", "edgekit", "Speed", "Seconds")
+    for name, fraction in (cut for cut in CUTS if cut[0] in names):
+        result, usage = pruned(name, fraction)
+        feed = next(project_of(name).calib.read([0]))
+        paths = float_file(name), Path(result["bundle"], "simulated.onnx")
+        (speed,) = common.speedups(*(functools.partial(session(path).run, None, feed) for path in paths))
+        row(
+            name,
+            f"{result['figures']['pruning']['removed']:.1%}",
+            *quality(result["figures"]),
+            f"{speed:.2f}x",
+            f"{usage.wall:.0f}",
+        )
+    if "resnet18" in names:
+        quantizing, pruning = (
+            unlabelled("resnet18"),
+            unlabelled("resnet18", "--prune", 0.3, "--precision", "fp32"),
+        )
+        print(
+            f"\nPruning ResNet-18 takes {pruning.wall / quantizing.wall:.1f} times as long as quantizing it."
+        )
+
+
+def pruning_peers(names):
+    table("The peers' pruning, with no training", "Model", "Tool", "Cut", "Top-1")
+    for name, fraction in (cut for cut in CUTS if cut[0] in names and cut != ("resnet50", 0.5)):
+        source = load_config(config_of(name)).model.removeprefix("timm:")
+        paths = {
+            f"Torch-Pruning, {scope}": peer(name, "torch-pruning", fraction, scope, source=source)[0]
+            for scope in ("uniform", "global")
+        }
+        paths["onnxsim"] = peer(name, "onnxsim", round(1 - (1 - fraction) ** 0.5, 2))[0]
+        for tool, path in paths.items():
+            row(name, tool, f"{1 - macs(path) / macs(float_file(name)):.1%}", f"{top1(name, path):.1f}")
+
+
+def recovery(names):
+    table("A 30% cut with --recover 10, in float", "Model", "Cut", "Float", "edgekit", "Steps")
+    for name in (name for name in ("resnet18", "espnet") if name in names):
+        figures = pruned(name, 0.3, "--recover", 10)[0]["figures"]
+        row(name, f"{figures['pruning']['removed']:.1%}", *quality(figures), figures["recovery"]["steps"])

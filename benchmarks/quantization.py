@@ -1,0 +1,245 @@
+"""Quantization: default compiles for `cpu`, accuracy on the boards' arithmetic, and the time and memory taken."""
+
+import functools
+import json
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+
+from benchmarks import common
+from benchmarks.common import (
+    WORK,
+    calibration,
+    compiled,
+    float_file,
+    measured,
+    project_of,
+    row,
+    session,
+    table,
+)
+from edgekit.runtime import Model
+from edgekit.runtime.images import find_files
+
+BOARD_MODELS = ["resnet18", "mobilenetv2_100", "efficientnet_b0", "espnet", "yolox_nano", "picodet_s"]
+BOARD_ROWS = {
+    ("atlas310", "int8"): BOARD_MODELS,
+    ("zcu102", "int8"): BOARD_MODELS,
+    ("jetson-orin", "int8"): BOARD_MODELS[2:],
+    ("atlas310", "w4a8"): BOARD_MODELS[:4],
+    ("atlas310", "w4a4"): BOARD_MODELS[:1],
+}
+
+
+def peer(name, tool, *options, source=None):
+    """The file that a peer writes, and what that took."""
+    output, image = WORK / f"{name}.{'-'.join([tool, *map(str, options)])}.onnx", WORK / f"{name}.json"
+    image.write_text(json.dumps(project_of(name).processing["image"]))
+    return output, measured(
+        "benchmarks.peers", tool, source or float_file(name), calibration(name), image, output, *options
+    )
+
+
+def quality(figures):
+    accuracy = figures["accuracy"]
+    if "drop" not in accuracy:
+        return "no labels", f"{figures['fidelity']['agreement']:.1%} of pixels agree"
+    return tuple(f"{accuracy[side]['value']:#.4g}" for side in ("float", "compressed"))
+
+
+def stored_bytes(path):
+    graph = onnx.load(path).graph
+    constants = [
+        attribute.t for node in graph.node for attribute in node.attribute if node.op_type == "Constant"
+    ]
+    return sum(onnx.numpy_helper.to_array(tensor).nbytes for tensor in [*graph.initializer, *constants])
+
+
+def cpu(names):
+    table(
+        "Default compile for cpu",
+        "Model",
+        "Float",
+        "edgekit",
+        "Speed",
+        "Integer share",
+        "Weights",
+        "File",
+        "Lifted",
+        "Seconds",
+    )
+    for name in names:
+        result, usage = compiled(name)
+        simulated, feed = Path(result["bundle"], "simulated.onnx"), next(project_of(name).calib.read([0]))
+        runs = [functools.partial(session(path).run, None, feed) for path in (float_file(name), simulated)]
+        row(
+            name,
+            *quality(result["figures"]),
+            f"{common.speedups(*runs)[0]:.2f}x",
+            f"{result['figures']['integer_share']['value']:.0%}",
+            f"{stored_bytes(simulated) / stored_bytes(float_file(name)):.0%}",
+            f"{simulated.stat().st_size / float_file(name).stat().st_size:.0%}",
+            len(result["lifted"]),
+            f"{usage.wall:.0f}",
+        )
+        if name == "espnet":
+            frame_speed = frame_to_class_map(result["bundle"])
+    if "espnet" in names:
+        print(
+            f"\nESPNet from a decoded frame to its class map: {frame_speed:.2f}x the float model with NumPy."
+        )
+
+
+def frame_to_class_map(bundle):
+    project, model = project_of("espnet"), session(float_file("espnet"))
+    frame, image = cv2.imread(str(project.val.samples.files[0])), project.processing["image"]
+    mean, std = np.float32(image["mean"]), np.float32(image["std"])
+
+    def plain():
+        tensor = np.ascontiguousarray(((frame.astype(np.float32) - mean) / std).transpose(2, 0, 1)[None])
+        return model.run(None, {image["input"]: tensor})[0][0].argmax(axis=0)
+
+    def rested(
+        function,
+    ):  # the runtime's session is a default one, whose threads spin for a while after a run
+        def run():
+            time.sleep(0.1)
+            return min(timeit(function) for _ in range(3))
+
+        return run
+
+    with Model(bundle) as ours:
+        first, second = rested(plain), rested(lambda: ours.predict(frame))
+        return np.median([first() / second() for _ in range(12)])
+
+
+def timeit(function):
+    start = time.perf_counter()
+    function()
+    return time.perf_counter() - start
+
+
+def peers(names):
+    table("The peers on cpu, in a default session", "Model", "Tool", "Score", "Logit SQNR, dB", "Speed")
+    for name in (name for name in BOARD_MODELS if name in names):
+        project = project_of(name)
+        feed = next(project.calib.read([0]))
+        for title, *mode in [("ONNX Runtime min-max", "ort", "MinMax"), ("NNCF", "nncf")]:
+            path, _ = peer(name, *mode)
+            runs = [functools.partial(session(each).run, None, feed) for each in (float_file(name), path)]
+            row(
+                name,
+                title,
+                f"{common.score_file(path, project):.2f}",
+                logit_sqnr(name, path),
+                f"{common.speedups(*runs, rounds=15)[0]:.2f}x",
+            )
+
+
+def logits(name, path):
+    model = session(path)
+    return np.concatenate([model.run(None, feed)[0] for feed in project_of(name).val.samples.read()])
+
+
+float_logits = functools.cache(lambda name: logits(name, float_file(name)))
+
+
+def logit_sqnr(name, path):
+    if name not in common.CLASSIFIERS:
+        return ""
+    exact = float_logits(name)
+    return f"{10 * np.log10(np.square(exact).sum() / np.square(logits(name, path) - exact).sum()):.1f}"
+
+
+def boards(names):
+    table(
+        "The boards' arithmetic, nothing lifted",
+        "Target",
+        "Model",
+        "Float",
+        "edgekit",
+        "Logit SQNR, dB",
+        "Quantized",
+        "Seconds",
+        "MB",
+    )
+    for (target, precision), models in BOARD_ROWS.items():
+        for name in (name for name in models if name in names):
+            result, usage = compiled(name, "--target", target, "--precision", precision, "--max-drop", "none")
+            bundle = Path(result["bundle"])
+            row(
+                f"{target} {precision}",
+                name,
+                *quality(result["figures"]),
+                logit_sqnr(name, bundle / "simulated.onnx"),
+                f"{result['figures']['integer_share']['value']:.0%}",
+                f"{usage.wall:.0f}",
+                f"{usage.megabytes:.0f}",
+            )
+
+
+def unlabelled(name, *options, images=None):
+    """What a compile takes with calibration images alone, as the peers have, and an empty cache."""
+    config, image = WORK / f"{name}.toml", project_of(name).processing["image"]
+    keys = ("color", "mean", "std", "resize", "pad_value", "pad_at")
+    config.write_text(
+        "[input]\n"
+        + "\n".join(
+            f"{key} = {json.dumps(image[key])}"
+            for key in keys
+            if key[:3] != "pad" or image["resize"] == "letterbox"
+        )
+    )
+    given = ["--config", config, "--calib", images or calibration(name), "-o", WORK / "bundles" / "timed"]
+    return measured(
+        "edgekit", "compile", float_file(name), *given, "--max-drop", "none", "--prepare-only", *options
+    )
+
+
+def float_pass(name):
+    """Seconds for the float model over the calibration tensors, in a default session on all cores."""
+    import onnxruntime
+
+    model, feeds = onnxruntime.InferenceSession(float_file(name)), list(project_of(name).calib.read())
+    return np.median([timeit(lambda: [model.run(None, feed) for feed in feeds]) for _ in range(3)])
+
+
+def cost(names):
+    table(
+        "Seconds (and peak MB) for a whole process",
+        "Model",
+        "edgekit fast",
+        "edgekit full",
+        "ORT min-max",
+        "ORT percentile",
+        "NNCF",
+    )
+    for name in (name for name in ("resnet18", "mobilenetv2_100", "yolox_nano") if name in names):
+        ours = [unlabelled(name, "--effort", effort) for effort in ("fast", "full")]
+        modes = [("ort", "MinMax"), ("ort", "Percentile"), ("nncf",)]
+        # Percentile holds every activation of every image, which for the detector is more than 24 GB machines have.
+        theirs = [
+            None if (name, mode[-1]) == ("yolox_nano", "Percentile") else peer(name, *mode)[1]
+            for mode in modes
+        ]
+        row(
+            name,
+            *(f"{usage.wall:.1f} ({usage.megabytes:.0f})" if usage else "not run" for usage in ours + theirs),
+        )
+    if "resnet18" in names:
+        many = common.linked(WORK / "images1280", find_files(calibration("resnet18")) * 10)
+        for effort in ("fast", "full"):
+            few, more = (unlabelled("resnet18", "--effort", effort, images=images) for images in (None, many))
+            print(
+                f"\nPeak memory at `{effort}`, 1,280 images over 128: {more.megabytes / few.megabytes:.2f}."
+            )
+    if "resnet50" in names:
+        one = float_pass("resnet50")
+        for target in ("cpu", "atlas310"):
+            usage = unlabelled("resnet50", "--target", target)
+            print(
+                f"\nResNet-50 for {target} at `full`: {usage.wall:.1f} s, or {usage.wall / one:.1f} float passes; {usage.megabytes:.0f} MB."
+            )
