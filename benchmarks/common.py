@@ -1,5 +1,6 @@
 """What the side-by-side benchmarks share: models, whole-process measurements, latencies and tables."""
 
+import functools
 import json
 import os
 import subprocess
@@ -63,6 +64,7 @@ def calibration(name):
     return linked(WORK / "camvid60", find_files(folder)[::6][:60]) if name == "espnet" else folder
 
 
+@functools.cache
 def project_of(name):
     return open_project(float_file(name), config_of(name), calibration(name))
 

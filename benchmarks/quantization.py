@@ -123,20 +123,11 @@ def timeit(function):
 
 
 def peers(names):
-    table("The peers on cpu, in a default session", "Model", "Tool", "Score", "Logit SQNR, dB", "Speed")
+    table("The peers on cpu, in a default session", "Model", "Tool", "Score", "Logit SQNR, dB")
     for name in (name for name in BOARD_MODELS if name in names):
-        project = project_of(name)
-        feed = next(project.calib.read([0]))
         for title, *mode in [("ONNX Runtime min-max", "ort", "MinMax"), ("NNCF", "nncf")]:
             path, _ = peer(name, *mode)
-            runs = [functools.partial(session(each).run, None, feed) for each in (float_file(name), path)]
-            row(
-                name,
-                title,
-                f"{common.score_file(path, project):.2f}",
-                logit_sqnr(name, path),
-                f"{common.speedups(*runs, rounds=15)[0]:.2f}x",
-            )
+            row(name, title, f"{common.score_file(path, project_of(name)):.2f}", logit_sqnr(name, path))
 
 
 def logits(name, path):
@@ -162,9 +153,8 @@ def boards(names):
         "Float",
         "edgekit",
         "Logit SQNR, dB",
-        "Quantized",
-        "Seconds",
-        "MB",
+        "Integer share",
+        "Peak MB",
     )
     for (target, precision), models in BOARD_ROWS.items():
         for name in (name for name in models if name in names):
@@ -174,9 +164,10 @@ def boards(names):
                 f"{target} {precision}",
                 name,
                 *quality(result["figures"]),
-                logit_sqnr(name, bundle / "simulated.onnx"),
+                logit_sqnr(name, bundle / "simulated.onnx")
+                if (target, precision) == ("atlas310", "int8")
+                else "",
                 f"{result['figures']['integer_share']['value']:.0%}",
-                f"{usage.wall:.0f}",
                 f"{usage.megabytes:.0f}",
             )
 

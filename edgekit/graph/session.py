@@ -31,7 +31,12 @@ class Session:
     """
 
     def __init__(
-        self, model: ir.Model | Excerpt | bytes, *, threads: int = 0, literal: bool = False, arena: bool = True
+        self,
+        model: ir.Model | Excerpt | bytes,
+        *,
+        threads: int = 0,
+        literal: bool = False,
+        arena: bool = True,
     ) -> None:
         options = ort.SessionOptions()
         options.log_severity_level = 4
@@ -69,7 +74,9 @@ def _serialise(excerpt: Excerpt) -> tuple[bytes, dict[str, ort.OrtValue]]:
         if content is None:
             ir.serde.serialize_value_into(model.graph.input.add(), value)
         elif content.size > _LENT_ELEMENTS and content.dtype == ir.DataType.FLOAT:
-            tensor = model.graph.initializer.add(name=name, data_type=content.dtype, dims=content.shape.numpy())
+            tensor = model.graph.initializer.add(
+                name=name, data_type=content.dtype, dims=content.shape.numpy()
+            )
             tensor.data_location = onnx.TensorProto.EXTERNAL
             tensor.external_data.add(key="location", value="lent")
             lent[name] = ort.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(content.numpy()))

@@ -9,7 +9,6 @@ import onnx_ir as ir
 from edgekit.backends.protocol import Backend, Legality
 from edgekit.backends.storage import to_bytes
 from edgekit.compress.budget import Trial, search
-from edgekit.compress.feeds import Feeds
 from edgekit.compress.plan import Plan
 from edgekit.compress.prune.pruner import Pruner
 from edgekit.compress.quantize.quantizer import Quantizer
@@ -75,9 +74,7 @@ def _cut(pruner: Pruner, fraction: float, backend: Backend, judge: Judge, minute
     later = minutes / 2 if settings.precision.startswith("w4") else 0
     figures: dict[str, Any] = {"pruning": pruning}
     if minutes:
-        plan, figures["recovery"] = _recover(
-            Plan(model, "fp32"), pruned.teacher, pruner.feeds, minutes - later
-        )
+        plan, figures["recovery"] = _recover(Plan(model, "fp32"), pruned.teacher, judge, minutes - later)
         model = plan.model
     if not auto:
         judge.excuse(Session(model))
@@ -93,8 +90,8 @@ def _quantize(
     (model, legality), settings, feeds, figures = legal, judge.settings, judge.feeds, {}
 
     def attempt(plan: Plan, lifted: dict[str, int]) -> Trial[Verdict]:
-        if minutes and feeds is not None and plan.grids and not lifted:
-            plan, figures["quantized_recovery"] = _recover(plan, judge.project.model, feeds, minutes)
+        if minutes and plan.grids and not lifted:
+            plan, figures["quantized_recovery"] = _recover(plan, judge.project.model, judge, minutes)
         return Trial(plan, judge(to_bytes(backend.simulate(plan), short_names=True)), lifted)
 
     if feeds is None:  # float32 needs no data
@@ -127,10 +124,11 @@ def _quantize(
     )
 
 
-def _recover(plan: Plan, teacher: ir.Model, feeds: Feeds, minutes: float) -> tuple[Plan, dict[str, Any]]:
+def _recover(plan: Plan, teacher: ir.Model, judge: Judge, minutes: float) -> tuple[Plan, dict[str, Any]]:
     from edgekit.compress.recover.distil import distil
 
-    recovery = distil(plan, teacher, feeds, minutes)
+    assert judge.feeds is not None and judge.aside is not None
+    recovery = distil(plan, teacher, judge.feeds, judge.aside, minutes)
     return recovery.plan, {
         "origin": "simulated",
         "minutes": minutes,

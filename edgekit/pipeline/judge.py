@@ -41,9 +41,13 @@ class Verdict:
 
 
 class Judge(ABC):
-    def __init__(self, project: Project, settings: Settings, feeds: Feeds | None) -> None:
+    def __init__(self, project: Project, settings: Settings, need_aside: bool) -> None:
         self.project, self.settings = project, settings
-        self.feeds = feeds  # what compression may learn from
+        # What compression may learn from, and what it may not. With too few samples to spare, both are all.
+        self.feeds = self.aside = feeds = None if project.calib is None else Feeds.all_of(project.calib)
+        if feeds is not None and len(feeds) >= 4 and (need_aside or settings.recover):
+            count = min(_HELD_ASIDE, max(1, len(feeds) // 8))
+            self.feeds, self.aside = feeds.subset(len(feeds), start=count), feeds.subset(count)
 
     @cached_property
     def float_session(self) -> Session:
@@ -62,24 +66,12 @@ class Judge(ABC):
 
 
 def judge_for(project: Project, settings: Settings) -> Judge:
-    feeds = None if project.calib is None else Feeds.all_of(project.calib)
-    if project.val is not None:
-        return Labelled(project, settings, feeds, project.val)
-    if project.unlabelled_val is not None:
-        return Unlabelled(
-            project, settings, feeds, Feeds.all_of(project.unlabelled_val).subset(_MOST_UNLABELLED)
-        )
-    if feeds is None or len(feeds) < 4:  # too few to spare any
-        return Unlabelled(project, settings, feeds, feeds)
-    aside = min(_HELD_ASIDE, max(1, len(feeds) // 8))
-    return Unlabelled(project, settings, feeds.subset(len(feeds), start=aside), feeds.subset(aside))
+    return Unlabelled(project, settings) if project.val is None else Labelled(project, settings, project.val)
 
 
 class Labelled(Judge):
-    def __init__(
-        self, project: Project, settings: Settings, feeds: Feeds | None, labelled: LabelledSet
-    ) -> None:
-        super().__init__(project, settings, feeds)
+    def __init__(self, project: Project, settings: Settings, labelled: LabelledSet) -> None:
+        super().__init__(project, settings, need_aside=False)
         self.labelled = labelled
         self.float_scores = self._score_float()  # first, so that bad validation data stops a compile early
         self._pruned: Scores | None = None
@@ -135,9 +127,10 @@ class Labelled(Judge):
 
 
 class Unlabelled(Judge):
-    def __init__(self, project: Project, settings: Settings, feeds: Feeds | None, held: Feeds | None) -> None:
-        super().__init__(project, settings, feeds)
-        self._held = held
+    def __init__(self, project: Project, settings: Settings) -> None:
+        val = project.unlabelled_val
+        super().__init__(project, settings, need_aside=val is None)
+        self._held = self.aside if val is None else Feeds.all_of(val).subset(_MOST_UNLABELLED)
         self._pruned: Session | None = None
 
     def excuse(self, pruned: Session) -> None:

@@ -72,5 +72,7 @@ class Problem:
         """Of the layer's output with the present weights, errors from upstream included."""
         some = slice(None, None, -(-self.inputs.shape[1] // _SQNR_PATCHES))
         targets = self.targets[:, some]
-        noise = np.square(product(self.inputs[:, some].copy(), self.weights) - targets, dtype=np.float64).sum()
+        noise = np.square(
+            product(self.inputs[:, some].copy(), self.weights) - targets, dtype=np.float64
+        ).sum()
         return float(10 * np.log10((np.square(targets, dtype=np.float64).sum() + 1e-30) / (noise + 1e-30)))

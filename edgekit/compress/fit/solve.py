@@ -59,7 +59,9 @@ class System:
         whole, error, aim = np.empty_like(wanted), np.empty_like(wanted), wanted.copy()
         for stop in range(wanted.shape[1], 0, -_BLOCK):
             block = slice(max(0, stop - _BLOCK), stop)
-            aim[:, block] += product(lower[:, stop:, block].swapaxes(1, 2), error[:, stop:]) / pivots[:, block]
+            aim[:, block] += (
+                product(lower[:, stop:, block].swapaxes(1, 2), error[:, stop:]) / pivots[:, block]
+            )
             near = np.ascontiguousarray(lower[:, block, block].swapaxes(1, 2) / pivots[:, block])
             for row, column in reversed(list(enumerate(range(block.start, stop)))):
                 value, result = aim[:, column], whole[:, column]

@@ -7,12 +7,15 @@ import onnx_ir as ir
 
 from edgekit.compress.quantize.regions import fused_activation
 from edgekit.compress.quantize.rescale import gated_product
-from edgekit.graph.cost import conversion_ms, node_ms
+from edgekit.graph.cost import conversion_ms, estimate, node_ms
 from edgekit.graph.nodes import input_of, is_float, name_of, shape_of, size_of
 from edgekit.target import Target
 from edgekit.target.cost import LayerSize
 
 _MARGIN = 1.1  # integers cost accuracy and the estimate is rough, so a tie goes to float
+# The rates are for one thread. Small integer kernels spread over threads worse than float ones do, so a
+# modest gain that is scattered over many of them turns into a loss.
+_CLEAR_GAIN, _GAIN_PER_NODE_MS = 1.4, 0.012
 _INTEGER, _FLOAT = 0, 1  # the two sides of the cut
 _UNITS = 2**29  # of the whole graph's cost, as the solver counts in int32
 
@@ -43,7 +46,13 @@ def faster_in_integers(
             edges.append((count, count + 1, conversion_ms(value, target)))
             count += 2
     chosen = _source_side(edges, count)
-    return {name_of(node) for node in model.graph if place[node] in chosen}
+    integer = {name_of(node) for node in model.graph if place[node] in chosen}
+    before, after = (estimate(model, target, "int8", names).total_ms for names in ((), integer))
+    return (
+        integer
+        if before > _CLEAR_GAIN * after or before - after > _GAIN_PER_NODE_MS * len(integer)
+        else set()
+    )
 
 
 def _places(model: ir.Model, able: set[str], target: Target) -> dict[ir.Node | None, int]:

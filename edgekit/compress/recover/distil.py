@@ -1,7 +1,6 @@
 """The training loop: the student learns the teacher's outputs on calibration samples, for a given time."""
 
 import math
-import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from edgekit.graph.session import Session
 from edgekit.metrics.fidelity import relative_noise
 from edgekit.progress import bar
 
-_RATE = float(os.environ.get("LR", 4e-3))  # of a weight's own size, per step
+_RATE = 4e-3  # of a weight's own size, per step
 _BATCH_ELEMENTS = 16 * 3 * 224 * 224
 _MEMORY = 2**30  # for the samples held
 _HINTS = 4
@@ -37,12 +36,13 @@ class Recovery:
     noise_after: float
 
 
-def distil(plan: Plan, teacher: ir.Model, feeds: Feeds, minutes: float) -> Recovery:
-    """Train a copy of `plan`. A float plan also matches a few inner values that `teacher` has by the same name."""
-    deadline, aside = time.monotonic() + 60 * minutes, min(16, len(feeds) // 8)
-    held = list(feeds.subset(aside or len(feeds)))
-    sample_bytes = sum(array.nbytes for array in held[0].values())
-    training = feeds.subset(aside + max(1, _MEMORY // sample_bytes), start=aside)
+def distil(plan: Plan, teacher: ir.Model, feeds: Feeds, aside: Feeds, minutes: float) -> Recovery:
+    """Train a copy of `plan`, and judge it on `aside`, which nothing that made `plan` may have seen.
+
+    A float plan also matches a few inner values that `teacher` has by the same name.
+    """
+    deadline, held = time.monotonic() + 60 * minutes, list(aside)
+    training = feeds.subset(max(1, _MEMORY // sum(array.nbytes for array in held[0].values())))
     outputs = [name_of(value) for value in plan.model.graph.outputs if is_float(value)]
     hints = [] if plan.grids else _hints(plan.model, teacher)
     device, dtype = _hardware(exact=bool(plan.grids))
@@ -75,19 +75,19 @@ def _train(
             batch = next(batches)
             with torch.no_grad():
                 aims = guide(batch)
-            errors = [
-                (got - aim).square().mean() / (aim.var() + 1e-12)
-                for got, aim in zip(student(batch), aims, strict=True)
-            ]
-            loss = torch.stack(
-                [share * error.nan_to_num() for share, error in zip(shares, errors, strict=True)]
-            ).sum()
+            errors = map(_relative_error, student(batch), aims)
+            loss = torch.stack([share * error for share, error in zip(shares, errors, strict=True)]).sum()
             optimiser.zero_grad()
             torch.autograd.backward(loss)
             if torch.nn.utils.clip_grad_norm_(student.parameters(), 1.0).isfinite():
                 optimiser.step()
             update(100 * done, "Distilling")
     return steps
+
+
+def _relative_error(got: Tensor, aim: Tensor) -> Tensor:
+    spread = aim[..., :: max(1, aim.shape[-1] // 8)].float().var()
+    return torch.nn.functional.mse_loss(got, aim).float() / (spread + 1e-12)
 
 
 def _batches(feeds: Feeds, device: torch.device) -> Iterator[dict[str, Tensor]]:

@@ -43,7 +43,9 @@ class Network(torch.nn.Module):
         constants = {name: self._cast(tensor) for name, tensor in (self._constants | self._trained()).items()}
 
         def one(feed: dict[str, Tensor]) -> list[Tensor]:
-            values = constants | {name: self._cast(tensor) for name, tensor in feed.items()}
+            values = constants | {
+                name: x.to(self._dtype) if x.is_floating_point() else x for name, x in feed.items()
+            }
             for node, operation in self._steps:
                 results = operation(
                     *(values.get(name_of(value)) if value and value.name else None for value in node.inputs)
@@ -52,7 +54,7 @@ class Network(torch.nn.Module):
                     node.outputs, results if isinstance(results, tuple) else [results], strict=False
                 ):
                     values[name_of(value)] = _rounded(result, self.plan.grid(value))
-            return [values[name].float() for name in self.wanted]
+            return [values[name] for name in self.wanted]
 
         outputs: list[Tensor] = torch.vmap(one)(inputs)
         return outputs
@@ -69,7 +71,9 @@ class Network(torch.nn.Module):
         }
 
     def _cast(self, tensor: Tensor) -> Tensor:
-        return tensor.to(self._dtype) if tensor.is_floating_point() else tensor
+        # Weights with their channels last make every map so, which is the layout of the fast kernels.
+        layout = torch.channels_last if tensor.ndim == 4 else torch.preserve_format
+        return tensor.to(self._dtype, memory_format=layout) if tensor.is_floating_point() else tensor
 
 
 def require_trainable(model: ir.Model) -> None:

@@ -12,7 +12,17 @@ from torch.nn import functional
 
 from edgekit.graph.channels import is_spatial
 from edgekit.graph.layers import Layer, as_layer
-from edgekit.graph.nodes import attribute, axes_of, channel_affine, clip_bounds, input_of, name_of, shape_of
+from edgekit.graph.nodes import (
+    attribute,
+    axes_of,
+    channel_affine,
+    channel_vector,
+    clip_bounds,
+    constant_input,
+    input_of,
+    name_of,
+    shape_of,
+)
 from edgekit.graph.normalise import RESHAPES, permutation
 from edgekit.graph.session import Excerpt, Session
 
@@ -41,7 +51,6 @@ _PLAIN: dict[str, Operation] = {
     "Sum": lambda *xs: functools.reduce(operator.add, xs),
     "Max": lambda *xs: functools.reduce(torch.maximum, xs),
     "Min": lambda *xs: functools.reduce(torch.minimum, xs),
-    "PRelu": lambda x, slope: torch.lerp(x.relu(), x, slope),
     "GlobalAveragePool": lambda x: x.mean(tuple(range(2, x.ndim)), keepdim=True),
     "GlobalMaxPool": lambda x: x.amax(tuple(range(2, x.ndim)), keepdim=True),
 }
@@ -86,6 +95,9 @@ def _spatial(node: ir.Node) -> Operation | None:
         top, left, bottom, right = attribute(node, "pads", [0] * 4)
         options = [attribute(node, name, [1, 1]) for name in ("kernel_shape", "strides")]
         height, width = shape_of(node.outputs[0])[2:]
+        if (top, left) == (bottom, right) and 2 * max(top, left) <= min(options[0]):
+            spacing, ceiling = attribute(node, "dilations", 1), bool(attribute(node, "ceil_mode", 0))
+            return lambda x: functional.max_pool2d(x, options[0], options[1], (top, left), spacing, ceiling)
         return lambda x: functional.max_pool2d(
             functional.pad(x, (left, right, top, bottom), value=-np.inf),
             *options,
@@ -127,6 +139,12 @@ def _arithmetic(node: ir.Node) -> Operation | None:
     match node.op_type:
         case "Clip" if (bounds := clip_bounds(node)) is not None:
             return lambda x, *_: x.clamp(*bounds)
+        case "PRelu":
+            slopes = constant_input(node, 1)
+            per_channel = slopes is not None and channel_vector(slopes, shape_of(input_of(node))) is not None
+            return lambda x, a: (
+                functional.prelu(x, a.flatten()) if per_channel else torch.lerp(x.relu(), x, a)
+            )
         case "HardSigmoid":
             return lambda x: (x * get("alpha", 0.2) + get("beta", 0.5)).clamp(0, 1)
         case "LeakyRelu":
@@ -163,8 +181,8 @@ def _rearranging(node: ir.Node) -> Operation | None:
             return lambda x, *_: x.expand(shapes[0])
         case "Transpose":
             return lambda x: x.permute(permutation(node))
-        case "Concat":
-            return lambda *xs: torch.cat(xs, axis)
+        case "Concat":  # by way of the last axis, or vmap would lose the channels-last layout
+            return lambda *xs: torch.cat([x.movedim(axis, -1) for x in xs], -1).movedim(-1, axis)
         case "Split":
             return lambda x, *_: x.split([shape[axis] for shape in shapes], axis)
         case "Slice" | "Gather" | "DepthToSpace" | "SpaceToDepth" if _only_data_varies(node.inputs):
