@@ -1,4 +1,4 @@
-"""edgekit beside its peers, on the models and images in ../shared/data. Prints the tables of docs/benchmarks.md."""
+"""edgekit beside its peers, on the models and images in ../shared/data: the tables of docs/benchmarks.md."""
 
 import argparse
 

@@ -1,4 +1,4 @@
-"""Quantization: default compiles for `cpu`, accuracy on the boards' arithmetic, and the time and memory taken."""
+"""Quantization: default compiles for `cpu`, accuracy on the boards' arithmetic, time and memory."""
 
 import functools
 import json
@@ -211,7 +211,7 @@ def cost(names):
     for name in (name for name in ("resnet18", "mobilenetv2_100", "yolox_nano") if name in names):
         ours = [unlabelled(name, "--effort", effort) for effort in ("fast", "full")]
         modes = [("ort", "MinMax"), ("ort", "Percentile"), ("nncf",)]
-        # Percentile holds every activation of every image, which for the detector is more than 24 GB machines have.
+        # Percentile holds every activation of every image: too much memory for the detector.
         theirs = [
             None if (name, mode[-1]) == ("yolox_nano", "Percentile") else peer(name, *mode)[1]
             for mode in modes
@@ -232,5 +232,6 @@ def cost(names):
         for target in ("cpu", "atlas310"):
             usage = unlabelled("resnet50", "--target", target)
             print(
-                f"\nResNet-50 for {target} at `full`: {usage.wall:.1f} s, or {usage.wall / one:.1f} float passes; {usage.megabytes:.0f} MB."
+                f"\nResNet-50 for {target} at `full`: {usage.wall:.1f} s, or {usage.wall / one:.1f} "
+                f"float passes; {usage.megabytes:.0f} MB."
             )

@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from edgekit.backends import backend_for
 from edgekit.backends.protocol import Finding, Legality
+from edgekit.compress.prune.groups import Group, Groups
 from edgekit.compress.quantize.regions import choose_regions
 from edgekit.compress.quantize.speed import faster_in_integers
 from edgekit.graph.cost import estimate
@@ -49,6 +50,7 @@ class Checked:
     unconfirmed: list[Finding]
     estimated_ms: float | None  # None for a model that cannot run
     notes: list[str]
+    groups: list[dict[str, Any]] | None = None  # the channel groups, if asked for
 
     @property
     def exit_code(self) -> Exit:
@@ -67,6 +69,7 @@ class Checked:
             "latency_ms": {"origin": "not measured", "reason": "it cannot run"} if self.refused else latency,
             "notes": self.notes,
             "nodes": list(map(vars, self.nodes)),
+            **({} if self.groups is None else {"groups": self.groups}),
             "exit_code": int(self.exit_code),
         }
 
@@ -77,6 +80,7 @@ def check(
     target: StrPath | None = None,
     precision: str | None = None,
     config: StrPath | None = None,
+    groups: bool = False,
 ) -> Checked:
     """Say what runs where, what is rewritten, what cannot run, and how long a frame should take."""
     arguments = check_arguments(target=target and os.fspath(target), precision=precision)
@@ -85,6 +89,7 @@ def check(
     require_float32(project)
     graph, profile, backend = project.model, settings.target, backend_for(settings.target)
     reports = _Reports(graph)
+    listed = [_describe(group, profile) for group in Groups(graph).groups] if groups else None
     legality = backend.legalise(graph)
     reports.add_rewrites([*legality.rewrites, *backend.approximate(graph, legality.host)])
     reports.add_legality(graph, legality)
@@ -111,7 +116,13 @@ def check(
         legality.unconfirmed,
         total,
         notes,
+        listed,
     )
+
+
+def _describe(group: Group, target: Target) -> dict[str, Any]:
+    widths = group.widths(target.alignment)
+    return {"units": widths[0], "fewest": widths[-1], "writers": group.writers, "readers": group.readers}
 
 
 def _integer_nodes(model: ir.Model, target: Target, precision: Precision, legality: Legality) -> set[str]:

@@ -19,7 +19,7 @@ INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    # Importing ONNX and building graphs make many objects and little garbage; the default would scan them often.
+    # Importing ONNX and building graphs make many objects and little garbage; scan them seldom.
     gc.set_threshold(100_000)
     args = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     as_json = "--json" in args and "--help" not in args

@@ -34,10 +34,11 @@ def command(
     ] = None,
     config: Annotated[Path | None, typer.Option(help="Default: ./edgekit.toml.")] = None,
     nodes: Annotated[bool, typer.Option("--nodes", help="List every node.")] = False,
+    groups: Annotated[bool, typer.Option("--groups", help="List the channels that prune together.")] = False,
     as_json: Json = False,
 ) -> None:
     """Say what a target runs, rewrites or refuses, and estimate the latency. No data is needed."""
-    result = edgekit.check(model, target=target, precision=precision, config=config)
+    result = edgekit.check(model, target=target, precision=precision, config=config, groups=groups)
     finish(result, as_json, lambda checked: _show(checked, nodes))
 
 
@@ -53,6 +54,13 @@ def _show(result: "Checked", every_node: bool) -> None:
     elif not result.refused:
         out.print("\nThe slowest nodes (--nodes lists all):")
         _print_nodes(sorted(result.nodes, key=lambda node: -(node.estimated_ms or 0))[:_SLOWEST])
+    if result.groups is not None:
+        out.print("\nChannel groups:")
+        rows = [
+            [", ".join(group["writers"]), ", ".join(group["readers"]), group["units"], group["fewest"]]
+            for group in result.groups
+        ]
+        print_table(["Written by", "Read by", "Units", "At least"], rows, left=2)
     out.print()
     for problem, count in Counter(finding.problem for finding in result.unconfirmed).items():
         first = next(finding for finding in result.unconfirmed if finding.problem == problem)

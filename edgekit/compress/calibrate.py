@@ -57,7 +57,7 @@ def channels_of(value: ir.Value) -> int:
 
 
 def calibrate(model: ir.Model, names: Sequence[str], feeds: Feeds, *, rows: int = ROWS) -> list[Sketch]:
-    """Sketch the named values, each with at least `rows` rows if it has so many. Memory does not grow with the feeds."""
+    """Sketch the named values, with about `rows` rows each. Memory does not grow with the feeds."""
     if not names:
         return []
     count = len(feeds)

@@ -97,7 +97,8 @@ def _read_onnx(path: Path) -> ir.Model:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     if not proto.graph.node or not proto.graph.output:
         raise InputError(
-            f"{path} is not an ONNX model, or is cut short. Export the model to ONNX, or with torch.export to .pt2."
+            f"{path} is not an ONNX model, or is cut short. Export the model to ONNX, or with "
+            "torch.export to .pt2."
         )
     _load_external_data(proto, path)
     try:
@@ -170,7 +171,8 @@ def _resolve(spec: TensorSpec, given: tuple[int, ...] | None, batch: int | None 
     if given is None:
         if None in spec.shape[1:]:
             raise InputError(
-                f"Input '{spec.name}' has the open shape {shown}. Set its size under [input] in edgekit.toml, "
+                f"Input '{spec.name}' has the open shape {shown}. Set its size under [input] in "
+                "edgekit.toml, "
                 "or give --calib a .npy file of ready tensors."
             )
         given = tuple(dim or 1 for dim in spec.shape)

@@ -1,6 +1,7 @@
 """How close one model's outputs are to another's, where there are no labels."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,18 +12,50 @@ _MOST_DB = 200.0  # stands for no noise at all, which JSON cannot hold
 
 
 class Noise:
-    """Each output's error, against how much that output varies. A large constant level earns no credit."""
+    """Each output's error, against how much that output varies from sample to sample.
+
+    What is the same for every sample, such as a class's bias or an anchor's place, earns no credit: a
+    model that has stopped listening to its input still gets that right.
+    """
 
     def __init__(self) -> None:
-        self._sums: list[np.ndarray] = []
+        self._outputs: list[_Sums] = []
 
     def add(self, expected: Outputs, actual: Outputs) -> None:
-        self._sums.append(np.array([_sums(*pair) for pair in zip(expected, actual, strict=True)]))
+        self._outputs = self._outputs or [_Sums() for _ in expected]
+        for sums, wanted, got in zip(self._outputs, expected, actual, strict=True):
+            sums.add(wanted, got)
 
     def relative(self) -> list[float]:
-        count, total, squares, error = np.sum(self._sums, axis=0).T
-        spread = np.maximum(squares - total**2 / np.maximum(count, 1), 1e-4 * squares + 1e-30)
-        return [float(ratio) for ratio in np.nan_to_num(error / spread, nan=1e20, posinf=1e20)]
+        return [sums.relative() for sums in self._outputs]
+
+
+@dataclass
+class _Sums:
+    count: int = 0
+    total: np.ndarray | None = None  # element by element
+    squares: float = 0.0
+    error: float = 0.0
+
+    def add(self, expected: np.ndarray, actual: np.ndarray) -> None:
+        # Ids, and lists whose length depends on the data, have no noise to speak of.
+        shape = expected.shape if self.total is None else self.total.shape
+        if expected.dtype.kind != "f" or not expected.size or not shape == expected.shape == actual.shape:
+            return
+        finite = np.isfinite(expected)
+        wanted = np.where(finite, expected, 0).astype(np.float64)
+        self.count, self.total = self.count + 1, wanted if self.total is None else self.total + wanted
+        self.squares += float(np.square(wanted).sum())
+        self.error += float(np.square(np.where(finite, actual, 0) - wanted).sum())
+
+    def relative(self) -> float:
+        if self.total is None:
+            return 0.0
+        between = self.squares - np.square(self.total).sum() / self.count
+        overall = self.squares - self.total.sum() ** 2 / (self.count * self.total.size)
+        # Samples may be nearly alike, as a fixed camera's are, or there may be only one.
+        spread = max(between, overall / (10 if self.count > 1 else 1), 1e-4 * self.squares, 1e-30)
+        return float(np.nan_to_num(self.error / spread, nan=1e20, posinf=1e20))
 
 
 def decibels(relative_noise: float) -> float:
@@ -34,16 +67,6 @@ def relative_noise(expected: Iterable[Outputs], actual: Iterable[Outputs]) -> li
     for pair in zip(expected, actual, strict=True):
         noise.add(*pair)
     return noise.relative()
-
-
-def _sums(expected: np.ndarray, actual: np.ndarray) -> list[float]:
-    # Ids, and lists whose length depends on the data, have no noise to speak of.
-    if expected.dtype.kind != "f" or expected.shape != actual.shape:
-        return [0, 0, 0, 0]
-    finite = np.isfinite(expected)
-    wanted = expected[finite].astype(np.float64)
-    error = actual[finite] - wanted
-    return [wanted.size, wanted.sum(), np.einsum("i,i", wanted, wanted), np.einsum("i,i", error, error)]
 
 
 def agreement(expected: Prediction, actual: Prediction) -> tuple[float, float]:

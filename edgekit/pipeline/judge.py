@@ -1,4 +1,4 @@
-"""Judging a compressed model: by its drop on labelled data or, without labels, by its likeness to the float one."""
+"""Judging a compressed model: by its drop on labelled data, or else by its likeness to the float one."""
 
 import json
 from abc import ABC, abstractmethod
@@ -23,9 +23,10 @@ from edgekit.runtime.decode import Classification, Decoder, Prediction, Regressi
 FLOOR_DB = (
     3.0  # below this, the error is half as strong as the output's own variation: the model has collapsed
 )
-# Layers are lifted until every output reaches this. A choice between classes forgives more than a measurement.
+# Layers are lifted until every output reaches this. A choice of class forgives more than a measurement.
 _AIM_DB = {"depth": 20.0, "regress": 20.0}
 _DEFAULT_AIM_DB = 10.0
+FLOOR_BOXES, _AIM_BOXES = 0.5, 0.8  # the same for detectors, as shares of the boxes
 _HELD_ASIDE = 16
 _MOST_UNLABELLED = 64
 
@@ -148,6 +149,16 @@ class Unlabelled(Judge):
             return Verdict(model, session, 0.0, figures, [])
         if self._pruned is not None:
             counted = self._compare(self._pruned, session, self._held)
+        if self.project.config.task == "detect" and (agreed := counted["agreement"]) is not None:
+            # Most of a detector's output describes background cells, where it may be anything.
+            detail = f"{agreed:.0%} of the boxes agree; under {FLOOR_BOXES:.0%} a detector has collapsed"
+            return Verdict(
+                model,
+                session,
+                _AIM_BOXES - agreed,
+                figures,
+                [_gate("collapse", FLOOR_BOXES - agreed, detail)],
+            )
         output, worst = min(counted["sqnr_db"].items(), key=lambda item: item[1])
         detail = (
             f"output '{output}' has an SQNR of {worst:.1f} dB; under {FLOOR_DB:g} dB a model has collapsed"

@@ -75,7 +75,7 @@ def _find(name: str) -> Path:
 
 
 def _overridden(data: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Vendor values may be given bare. One project serves many targets, so another vendor's are passed over."""
+    """Vendor values may be given bare. A project serves many targets, so another vendor's are skipped."""
     bare = {key: value for key, value in overrides.items() if key not in Target.model_fields}
     own = {key: value for key, value in bare.items() if key in data.get("vendor", {})}
     if foreign := bare.keys() - own.keys():

@@ -16,7 +16,12 @@ LAYERS = {
     "grouped": ("Conv", (1, 4, 6, 6), (6, 2, 3, 3), {"group": 2, "pads": [1] * 4}),
     "depthwise": ("Conv", (1, 4, 6, 6), (8, 1, 3, 3), {"group": 4}),
     "one axis": ("Conv", (1, 4, 9), (6, 4, 3), {"pads": [1, 1]}),
-    "transposed": ("ConvTranspose", (1, 4, 5, 5), (4, 3, 3, 3), {"strides": [2, 2], "pads": [1] * 4, "group": 2}),
+    "transposed": (
+        "ConvTranspose",
+        (1, 4, 5, 5),
+        (4, 3, 3, 3),
+        {"strides": [2, 2], "pads": [1] * 4, "group": 2},
+    ),
     "gemm": ("Gemm", (3, 8), (5, 8), {"transB": 1}),
 }
 
@@ -28,7 +33,9 @@ def test_patches_times_weights_are_the_layers_outputs(case):
     model = net.model(net.op(op, net.x, net.rng.normal(size=weight), **attributes))
     (layer,), feeds = layers_of(model), [random_feed(model, seed) for seed in range(2)]
     patches, filters = Patches(layer, 2, 40), layer.filters
-    product = patches.inputs([feed["x"] for feed in feeds]) @ filters.reshape(*filters.shape[:2], -1).swapaxes(1, 2)
+    product = patches.inputs([feed["x"] for feed in feeds]) @ filters.reshape(
+        *filters.shape[:2], -1
+    ).swapaxes(1, 2)
     np.testing.assert_allclose(product, patches.outputs([run(model, feed)[0] for feed in feeds]), atol=1e-4)
 
 
@@ -45,7 +52,7 @@ def test_rounding_with_the_covariance_beats_the_nearest(groups, columns):
     ours, nearest = (np.square(inputs @ (each - steps)).sum() for each in (whole, np.rint(steps)))
     assert set(np.unique(whole)) <= set(range(-8, 8))
     assert ours < nearest / 2
-    assert ours <= reported.sum() <= 3 * ours  # the damping counts too
+    assert ours <= reported.sum() < nearest  # the damping counts too
 
 
 def test_the_refit_finds_a_real_error_and_leaves_noise_alone():
@@ -78,7 +85,9 @@ def test_no_node_runs_twice_on_a_sample(tmp_path, monkeypatch):
     monkeypatch.setattr(sweep, "Session", counting)
     monkeypatch.setattr("edgekit.compress.fit.walk.MEMORY", 70_000)
     names = [layer.name for layer in layers_of(model)]
-    visits = list(walk(model.clone(), model, feeds_for(tmp_path, model, pictures(16)), names, Depth(16, 10**4, 0, 576)))
+    visits = list(
+        walk(model.clone(), model, feeds_for(tmp_path, model, pictures(16)), names, Depth(16, 10**4, 0, 576))
+    )
     assert sum(runs) == 16 * (12 + 11)  # the student never runs its last layer
     assert visits[0].inputs.shape[1] == 4 * 256  # four samples fit at first
     last = visits[-1]

@@ -3,9 +3,11 @@ import onnx
 import onnx_ir as ir
 import pytest
 
+import edgekit
 from edgekit.compress.prune.cut import cut
 from edgekit.compress.prune.groups import Groups
 from edgekit.compress.prune.pruner import Pruner
+from edgekit.config import Config
 from edgekit.graph.layers import layers_of
 from edgekit.graph.load import fix_shapes
 from edgekit.target import load_target
@@ -43,14 +45,18 @@ def squeeze_excite(net, x):
 
 def coordinate_attention(net, x):
     rows, columns = net.ReduceMean(x, [3]), net.Transpose(net.ReduceMean(x, [2]), perm=[0, 1, 3, 2])
-    rows, columns = net.Split(conv(net, net.Concat(rows, columns, axis=2), C, 8, kernel=1), axis=2, outputs=2, num_outputs=2)
+    rows, columns = net.Split(
+        conv(net, net.Concat(rows, columns, axis=2), C, 8, kernel=1), axis=2, outputs=2, num_outputs=2
+    )
     columns = net.Transpose(columns, perm=[0, 1, 3, 2])
     rows, columns = (net.Sigmoid(net.conv(each, 8, C, kernel=1)) for each in (rows, columns))
     return net.Mul(net.Mul(x, rows), columns)
 
 
 def pixel_shuffle(mode):
-    return lambda net, x: conv(net, net.DepthToSpace(conv(net, x, C, 24), blocksize=2, mode=mode), 6, strides=[2, 2])
+    return lambda net, x: conv(
+        net, net.DepthToSpace(conv(net, x, C, 24), blocksize=2, mode=mode), 6, strides=[2, 2]
+    )
 
 
 def shared_weight(net, x):
@@ -83,7 +89,12 @@ PATTERNS = {
     "depthwise": lambda net, x: conv(net, x, group=C),
     "depthwise multiplier": lambda net, x: conv(net, conv(net, x, C, 2 * C, group=C), 2 * C),
     "grouped": lambda net, x: conv(net, x, group=4),
-    "transposed": lambda net, x: conv(net, net.ConvTranspose(x, net.rng.normal(size=(C, 6, 2, 2)), strides=[2, 2], group=2), 12, strides=[2, 2]),
+    "transposed": lambda net, x: conv(
+        net,
+        net.ConvTranspose(x, net.rng.normal(size=(C, 6, 2, 2)), strides=[2, 2], group=2),
+        12,
+        strides=[2, 2],
+    ),
     "spatial mask": lambda net, x: net.Mul(x, net.Sigmoid(net.conv(x, C, 1))),
     "squeeze-excite": squeeze_excite,
     "coordinate attention": coordinate_attention,
@@ -95,7 +106,9 @@ PATTERNS = {
     "shuffle": shuffle,
     "pixel shuffle, CRD": pixel_shuffle("CRD"),
     "pixel shuffle, DCR": pixel_shuffle("DCR"),
-    "space to depth": lambda net, x: conv(net, net.Resize(net.SpaceToDepth(x, blocksize=2), "", "", [1, 4 * C, SIZE, SIZE]), 4 * C),
+    "space to depth": lambda net, x: conv(
+        net, net.Resize(net.SpaceToDepth(x, blocksize=2), "", "", [1, 4 * C, SIZE, SIZE]), 4 * C
+    ),
     "shared weight": shared_weight,
     "tokens": tokens,
 }
@@ -108,7 +121,6 @@ def network(names, seed=0):
         x = PATTERNS[name](net, x)
     flat = net.Flatten(net.MaxPool(x, kernel_shape=[4, 4], strides=[4, 4]))
     return net.model(net.gemm(flat, 4 * C, 5))
-
 
 
 def assert_equals_zeroed_original(model, seed):
@@ -151,7 +163,9 @@ def test_an_unknown_operator_and_the_outputs_pin_their_channels():
 def test_a_convolution_with_one_output_is_not_depthwise():
     net = Net()
     groups = Groups(net.model(net.conv(conv(net, conv(net, net.x, 3, name="a"), C, 1, name="one"), 1, 4)))
-    assert [(len(group.units), group.writers, group.readers) for group in groups.groups] == [(C, {"a": 1}, {"one": 1})]
+    assert [(len(group.units), group.writers, group.readers) for group in groups.groups] == [
+        (C, {"a": 1}, {"one": 1})
+    ]
 
 
 def pruned(tmp_path, model, fraction, alignment):
@@ -195,10 +209,23 @@ def test_the_request_is_met_and_the_refit_mends_the_cut(tmp_path, monkeypatch):
     macs = result.manifest["figures"]["macs"]
     assert 1 - macs["after"] / macs["before"] == pytest.approx(0.3, abs=0.02)
     monkeypatch.setattr("edgekit.compress.prune.pruner.repair", lambda *_: None)
-    assert closeness(proto, result) > max(25, closeness(proto, compile_proto(tmp_path / "raw", proto, **options)))
+    assert closeness(proto, result) > max(
+        25, closeness(proto, compile_proto(tmp_path / "raw", proto, **options))
+    )
 
 
 def test_a_yolov8_graph_is_cut_through_its_c2f_blocks():
     model = fix_shapes(ir.from_proto(yolov8(64)), {})
     after = assert_equals_zeroed_original(model, 0)
     assert sum(layer.macs for layer in after.values()) < 0.4 * sum(layer.macs for layer in layers_of(model))
+
+
+def test_check_lists_the_groups(tmp_path):
+    onnx.save(classifier(width=40), tmp_path / "model.onnx")
+    groups = edgekit.check(tmp_path / "model.onnx", config=Config(), groups=True).to_json()["groups"]
+    assert [(list(group["writers"]), list(group["readers"])) for group in groups] == [
+        (["stem", "outer"], ["inner", "last"]),
+        (["inner"], ["outer"]),
+        (["last"], ["head"]),
+    ]
+    assert {(group["units"], group["fewest"]) for group in groups} == {(40, 16)}

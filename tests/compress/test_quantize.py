@@ -14,6 +14,8 @@ import pytest
 from onnx import numpy_helper
 
 from edgekit import InputError
+from edgekit.backends import backend_for
+from edgekit.backends.storage import save
 from edgekit.compress.calibrate import calibrate
 from edgekit.compress.quantize.quantizer import Quantizer
 from edgekit.graph.load import fix_shapes
@@ -23,7 +25,6 @@ from tests.graphs import Net, sqnr
 
 TARGETS = ["cpu", "atlas310", "jetson-orin", "zcu102"]
 EFFORTS = ["fast", "full"]
-
 
 
 def kernels(result):
@@ -37,7 +38,10 @@ def kernels(result):
 @pytest.mark.parametrize("target", TARGETS)
 def test_the_fit_is_closer_than_plain_rounding(tmp_path, target):
     fast, full = (
-        closeness(classifier(), compile_proto(tmp_path / effort, classifier(), target=target, precision="w4a8", effort=effort))
+        closeness(
+            classifier(),
+            compile_proto(tmp_path / effort, classifier(), target=target, precision="w4a8", effort=effort),
+        )
         for effort in EFFORTS
     )
     assert full > max(fast + 2, 25)
@@ -52,22 +56,27 @@ def test_int8_runs_in_integer_kernels(tmp_path):
 
 
 def test_a_lifted_layer_between_integer_ones_really_stays_float(tmp_path):
-    from edgekit.backends import backend_for
-    from edgekit.backends.storage import save
-
     model, target = fix_shapes(ir.from_proto(classifier()), {}), load_target("cpu", ALL_INTEGER)
     result = compile_proto(tmp_path, classifier())
-    plan = Quantizer(model, feeds_for(tmp_path, model, pictures()), target, "int8", "fast").plan({"inner": 32})
+    plan = Quantizer(model, feeds_for(tmp_path, model, pictures()), target, "int8", "fast").plan(
+        {"inner": 32}
+    )
     save(backend_for(target).simulate(plan), result.bundle / "deploy/model.onnx")
     assert kernels(result).count("QLinearConv") == 3
 
 
 def test_layers_stay_float_where_integers_are_slower(tmp_path):
     net = Net((1, 3, 64, 64))
-    proto = net.proto(net.conv(net.Relu(net.conv(net.Relu(net.conv(net.x, 3, 128, name="stem")), 128, 128)), 128, 128))
-    layers = compile_proto(tmp_path, proto, pictures(4, (3, 64, 64)), overrides={}, effort="fast").manifest["layers"]
+    proto = net.proto(
+        net.conv(net.Relu(net.conv(net.Relu(net.conv(net.x, 3, 128, name="stem")), 128, 128)), 128, 128)
+    )
+    layers = compile_proto(tmp_path, proto, pictures(4, (3, 64, 64)), overrides={}, effort="fast").manifest[
+        "layers"
+    ]
     slow = {"cost": {"integer": {"mac_ps": 100}}}
-    others = compile_proto(tmp_path, proto, pictures(4, (3, 64, 64)), overrides=slow, effort="fast").manifest["layers"]
+    others = compile_proto(tmp_path, proto, pictures(4, (3, 64, 64)), overrides=slow, effort="fast").manifest[
+        "layers"
+    ]
     assert [layer["precision"] for layer in layers[1:]] == ["int8", "int8"]
     assert {layer["precision"] for layer in others} == {"w8-fp32"}
 
@@ -75,7 +84,9 @@ def test_layers_stay_float_where_integers_are_slower(tmp_path):
 @pytest.mark.parametrize("precision", ["w4a8", "w4a4"])
 def test_four_bit_weights_are_packed_and_the_ends_keep_eight(tmp_path, precision):
     result = compile_proto(tmp_path, classifier(), precision=precision)
-    packed = [t for t in onnx.load(result.bundle / "simulated.onnx").graph.initializer if t.data_type == t.INT4]
+    packed = [
+        t for t in onnx.load(result.bundle / "simulated.onnx").graph.initializer if t.data_type == t.INT4
+    ]
     assert [len(tensor.raw_data) for tensor in packed] == [32 * 32 * 9 // 2] * 3
     assert [layer["precision"] for layer in result.manifest["layers"]] == ["int8", *[precision] * 3, "int8"]
     assert "not the latency" in result.manifest["notes"][0]
@@ -104,13 +115,19 @@ def test_equalising_saves_channels_of_small_range(tmp_path, monkeypatch, activat
 def test_equalising_leaves_the_float_result_alone(tmp_path, target):
     net = Net()
     a, b = net.Split(net.PRelu(net.conv(net.x, 3, 64), np.full((64, 1, 1), 0.2)), axis=1, outputs=2)
-    wide = net.conv(net.Clip(net.Mul(net.conv(a, 32, 32), np.geomspace(0.01, 9, 32).reshape(-1, 1, 1)), 0.0, 6.0), 32, 32)
+    wide = net.conv(
+        net.Clip(net.Mul(net.conv(a, 32, 32), np.geomspace(0.01, 9, 32).reshape(-1, 1, 1)), 0.0, 6.0), 32, 32
+    )
     gate = net.Sigmoid(net.conv(net.GlobalAveragePool(wide), 32, 32, kernel=1))
     mixed = net.Concat(net.Mul(gate, wide), net.Add(b, net.Mul(wide, net.Sigmoid(wide))), axis=1)
-    shuffled = net.Reshape(net.Transpose(net.Reshape(mixed, [1, 2, 32, 16, 16]), perm=[0, 2, 1, 3, 4]), [1, 64, 16, 16])
+    shuffled = net.Reshape(
+        net.Transpose(net.Reshape(mixed, [1, 2, 32, 16, 16]), perm=[0, 2, 1, 3, 4]), [1, 64, 16, 16]
+    )
     shifted = net.Relu(net.Sub(net.LeakyRelu(net.batch_norm(shuffled, 64)), 0.5))
     model = net.model(net.conv(net.MaxPool(shifted, kernel_shape=[2, 2]), 64, 4))
-    quantizer = Quantizer(model, feeds_for(tmp_path, model, pictures()), load_target(target, ALL_INTEGER), "int8", "fast")
+    quantizer = Quantizer(
+        model, feeds_for(tmp_path, model, pictures()), load_target(target, ALL_INTEGER), "int8", "fast"
+    )
     teacher, samples = quantizer._quantize({}, "fast")[1], pictures()[:4]
     assert sqnr(outputs(model, samples), outputs(teacher, samples)) > 90
     assert not np.allclose(*(each.graph[0].inputs[1].const_value.numpy() for each in (model, teacher)))
@@ -126,21 +143,31 @@ def test_calibration_memory_does_not_grow_with_the_samples(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0] < 10e6  # the samples are 147 MB, and their activations 1.5 GB
-    np.testing.assert_allclose(sketch.highs.max(0), outputs(model, pictures(1, (3, 64, 64))).max((0, 2, 3)), rtol=1e-5)
+    np.testing.assert_allclose(
+        sketch.highs.max(0), outputs(model, pictures(1, (3, 64, 64))).max((0, 2, 3)), rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("effort", EFFORTS)
 class TestAwkwardGraphs:
     def test_shared_parameters_and_colliding_names(self, tmp_path, effort):
         net = Net()
-        weight, bias = net.const(net.rng.normal(size=(8, 3, 3, 3)), "b/Identity:0"), net.const(np.ones(8), "a/c2")
+        weight, bias = (
+            net.const(net.rng.normal(size=(8, 3, 3, 3)), "b/Identity:0"),
+            net.const(np.ones(8), "a/c2"),
+        )
         small = net.Conv(net.x, weight, bias, name="a")
         large = net.Conv(net.Exp(net.x, name="a/Identity"), weight, bias, name="b")
         proto = net.proto(small, large)
         result, samples = compile_proto(tmp_path, proto, effort=effort), pictures()[:6]
         onnx.checker.check_model(result.bundle / "simulated.onnx", full_check=True)
         for index in (0, 1):
-            assert sqnr(outputs(proto, samples, index), outputs(result.bundle / "simulated.onnx", samples, index)) > 24
+            assert (
+                sqnr(
+                    outputs(proto, samples, index), outputs(result.bundle / "simulated.onnx", samples, index)
+                )
+                > 24
+            )
 
     @pytest.mark.parametrize("target", TARGETS)
     def test_zero_filters_and_dead_tensors(self, tmp_path, effort, target):
@@ -154,7 +181,9 @@ class TestAwkwardGraphs:
         model = onnx.load(result.bundle / "simulated.onnx")
         arrays = {t.name: numpy_helper.to_array(t) for t in model.graph.initializer}
         assert all(np.isfinite(array).all() for array in arrays.values())
-        assert all((arrays[node.input[1]] > 0).all() for node in model.graph.node if "uantizeLinear" in node.op_type)
+        assert all(
+            (arrays[node.input[1]] > 0).all() for node in model.graph.node if "uantizeLinear" in node.op_type
+        )
         assert closeness(proto, result) > 25
 
     @pytest.mark.parametrize("target", ["cpu", "atlas310"])
@@ -167,7 +196,10 @@ class TestAwkwardGraphs:
     def test_coordinates_and_scores_in_one_output(self, tmp_path, effort):
         net = Net()
         features = net.Relu(net.conv(net.x, 3, 32))
-        boxes, scores = net.Mul(net.Sigmoid(net.conv(features, 32, 4)), 640.0), net.Sigmoid(net.conv(features, 32, 8))
+        boxes, scores = (
+            net.Mul(net.Sigmoid(net.conv(features, 32, 4)), 640.0),
+            net.Sigmoid(net.conv(features, 32, 8)),
+        )
         proto = net.proto(net.Reshape(net.Concat(boxes, scores, axis=1), [1, 12, -1]))
         result, samples = compile_proto(tmp_path, proto, effort=effort), pictures(6, seed=9)
         exact, ours = outputs(proto, samples), outputs(result.bundle / "simulated.onnx", samples)
@@ -189,7 +221,9 @@ class TestAwkwardGraphs:
     def test_a_resize_with_only_sizes_and_an_unknown_operator(self, tmp_path, effort):
         net = Net()
         large = net.Resize(net.Relu(net.conv(net.x, 3, 32)), "", "", [1, 32, 32, 32], mode="linear")
-        odd = net.Einsum(net.conv(large, 32, 32), net.rng.normal(size=(32, 32)) / 6, equation="nchw,cd->ndhw", name="odd")
+        odd = net.Einsum(
+            net.conv(large, 32, 32), net.rng.normal(size=(32, 32)) / 6, equation="nchw,cd->ndhw", name="odd"
+        )
         proto = net.proto(net.conv(odd, 32, 4))
         result = compile_proto(tmp_path, proto, effort=effort)
         assert closeness(proto, result) > 28
@@ -222,10 +256,11 @@ for path in sys.argv[2:]:
 
 
 @pytest.mark.skipif(
-    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64 to be a CPU without VNNI"
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"),
+    reason="needs qemu-x86_64 to be a CPU without VNNI",
 )
 def test_bright_inputs_and_strong_weights_do_not_saturate_without_vnni(tmp_path):
-    """A real AVX2 kernel, on an emulated Haswell. The same model with weights to 127 shows that it can fail."""
+    """A real AVX2 kernel, on an emulated Haswell. Weights up to 127 show that it can fail."""
     net = Net((1, 32, 8, 8))
     proto = net.proto(net.Conv(net.x, net.rng.uniform(0.9, 1, size=(32, 32, 3, 3)), np.zeros(32)))
     samples = net.rng.uniform(200, 255, size=(8, 32, 8, 8)).astype(np.float32)
@@ -235,7 +270,11 @@ def test_bright_inputs_and_strong_weights_do_not_saturate_without_vnni(tmp_path)
         for name, overrides in (("ours", ALL_INTEGER), ("unsafe", unsafe))
     ]
     np.save(tmp_path / "x.npy", samples[:1])
-    subprocess.run(["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", RUN_BOTH, tmp_path / "x.npy", *files], check=True, capture_output=True)
+    subprocess.run(
+        ["qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", RUN_BOTH, tmp_path / "x.npy", *files],
+        check=True,
+        capture_output=True,
+    )
     ours, saturated = (sqnr(outputs(proto, samples[:1]), np.load(f"{file}.npy")) for file in files)
     assert ours > 45 > 15 > saturated
     np.testing.assert_array_equal(np.load(f"{files[0]}.npy"), outputs(files[0], samples[:1]))

@@ -27,13 +27,18 @@ def tapped_before_the_norm(net):
 
 def odd_gemm(net):
     flat = net.Transpose(net.Flatten(net.x))
-    return net.Gemm(flat, net.rng.normal(size=(768, 5)), net.rng.normal(size=(1, 5)), alpha=0.5, beta=2.0, transA=1)
+    return net.Gemm(
+        flat, net.rng.normal(size=(768, 5)), net.rng.normal(size=(1, 5)), alpha=0.5, beta=2.0, transA=1
+    )
 
 
 CASES = {
     "batch norm": (lambda net: net.batch_norm(net.conv(net.x, 3, 6, group=3), 6), ["Conv"]),
     "batch norm after ConvTranspose": (lambda net: net.batch_norm(transposed(net), 4), ["ConvTranspose"]),
-    "constant minus x": (lambda net: net.Sub(np.arange(4.0).reshape(4, 1, 1), net.conv(net.x, 3, 4)), ["Conv"]),
+    "constant minus x": (
+        lambda net: net.Sub(np.arange(4.0).reshape(4, 1, 1), net.conv(net.x, 3, 4)),
+        ["Conv"],
+    ),
     "a constant per column": (lambda net: net.Add(net.conv(net.x, 3, 16), np.arange(16.0)), ["Conv", "Add"]),
     "scale before": (lambda net: net.conv(net.Div(net.x, 255.0), 3, 4), ["Conv"]),
     "shift before padding": (lambda net: net.conv(net.Sub(net.x, 2.0), 3, 4), ["Sub", "Conv"]),
@@ -53,7 +58,10 @@ CASES = {
         ["Reshape", "Gemm", "Reshape"],
     ),
     "mean": (lambda net: net.ReduceMean(net.x, axes=[-1, -2], keepdims=0), ["GlobalAveragePool", "Flatten"]),
-    "computed shape": (lambda net: net.Reshape(net.Relu(net.Flatten(net.x)), net.Shape(net.x)), ["Flatten", "Relu", "Reshape"]),
+    "computed shape": (
+        lambda net: net.Reshape(net.Relu(net.Flatten(net.x)), net.Shape(net.x)),
+        ["Flatten", "Relu", "Reshape"],
+    ),
     "no-ops": (lambda net: net.Identity(net.Dropout(net.Relu(net.x))), ["Relu"]),
 }
 

@@ -17,7 +17,9 @@ def loaded(tmp_path, proto, shapes=None):
 
 def save_external(folder, proto):
     folder.mkdir(exist_ok=True)
-    onnx.save(proto, folder / "model.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0)
+    onnx.save(
+        proto, folder / "model.onnx", save_as_external_data=True, location="weights.bin", size_threshold=0
+    )
     return folder / "model.onnx"
 
 
@@ -51,7 +53,9 @@ def test_the_digest_follows_external_weights(tmp_path):
     assert model_digest(read_model(first)) != model_digest(read_model(second))
 
 
-@pytest.mark.parametrize("content", [b"", b"PK\x03\x04 a checkpoint", classifier().SerializeToString()[:5000]])
+@pytest.mark.parametrize(
+    "content", [b"", b"PK\x03\x04 a checkpoint", classifier().SerializeToString()[:5000]]
+)
 def test_a_file_that_is_no_model_is_named(tmp_path, content):
     (tmp_path / "model.onnx").write_bytes(content)
     with pytest.raises(InputError, match=r"model\.onnx is not an ONNX model"):
@@ -92,7 +96,9 @@ def test_an_old_export_gives_the_modern_graph(tmp_path):
     weight = net.Constant(value=numpy_helper.from_array(net.rng.normal(size=(4, 3, 3, 3)).astype(np.float32)))
     clipped = net.Clip(net.batch_norm(net.Conv(net.x, weight), 4), min=0.0, max=6.0)
     proto = net.proto(net.Upsample(clipped, [1.0, 1.0, 2.0, 2.0], mode="nearest"))
-    proto.graph.input.extend(helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in net.initializers)
+    proto.graph.input.extend(
+        helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in net.initializers
+    )
     model = loaded(tmp_path, proto)
     assert [spec.name for spec in signature_of(model).inputs] == ["x"]
     assert op_types(model) == ["Conv", "Clip", "Resize"]

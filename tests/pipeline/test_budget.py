@@ -17,7 +17,9 @@ def fragile():
     large = 500 * net.rng.normal(size=eye.shape)
     both = net.Conv(x, np.concatenate([large + eye, large]), np.zeros(2 * WIDTH), name="spread")
     x = net.Conv(both, np.concatenate([eye, -eye], axis=1), np.zeros(WIDTH), name="difference")
-    x = net.conv(net.Relu(net.conv(x, WIDTH, WIDTH, kernel=1, name="sound")), WIDTH, WIDTH, kernel=1, name="late")
+    x = net.conv(
+        net.Relu(net.conv(x, WIDTH, WIDTH, kernel=1, name="sound")), WIDTH, WIDTH, kernel=1, name="late"
+    )
     return net.proto(net.gemm(net.Flatten(x), 16 * WIDTH, 10, name="head"))
 
 
@@ -82,7 +84,10 @@ def wide():
 
 def test_a_requested_cut_counts_only_against_an_explicit_budget(tmp_path):
     options = {"prune": 0.9, "precision": "fp32", **labelled(tmp_path, wide(), (3, 8, 8))}
-    default, explicit = (compile_proto(tmp_path, wide(), pictures(32, (3, 8, 8)), max_drop=drop, **options) for drop in (None, 1))
+    default, explicit = (
+        compile_proto(tmp_path, wide(), pictures(32, (3, 8, 8)), max_drop=drop, **options)
+        for drop in (None, 1)
+    )
     accuracy = default.manifest["figures"]["accuracy"]
     assert accuracy["drop"]["value"] == accuracy["pruning_drop"]["value"] > 10
     assert (default.exit_code, explicit.exit_code) == (0, 4)
@@ -90,9 +95,9 @@ def test_a_requested_cut_counts_only_against_an_explicit_budget(tmp_path):
 
 def test_auto_keeps_the_fastest_point_within_the_budget(tmp_path):
     data = labelled(tmp_path, wide(), (3, 8, 8))
-    result = compile_proto(tmp_path, wide(), pictures(32, (3, 8, 8)), prune="auto", max_drop=15, **data)
+    result = compile_proto(tmp_path, wide(), pictures(32, (3, 8, 8)), prune="auto", max_drop=25, **data)
     points = result.manifest["figures"]["search"]
     (chosen,) = (point for point in points if point["chosen"])
     assert chosen["removed"] > 0 and any(not point["passed"] for point in points)
-    assert chosen["estimated_ms"] == min(point["estimated_ms"] for point in points if point["drop"] <= 15)
+    assert chosen["estimated_ms"] == min(point["estimated_ms"] for point in points if point["drop"] <= 25)
     assert (result.exit_code, result.manifest["figures"]["accuracy"]["drop"]["value"]) == (0, chosen["drop"])

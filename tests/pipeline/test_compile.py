@@ -1,4 +1,4 @@
-"""`edgekit compile` as a whole: what it refuses, what it folds in, what it caches and what it leaves on disk."""
+"""`edgekit compile` as a whole: what it refuses, folds in, caches and leaves on disk."""
 
 import json
 import signal
@@ -110,7 +110,7 @@ def test_a_kill_leaves_one_whole_bundle(project, moment, precision):
 
 def test_a_quantized_model_is_refused_by_node(tmp_path):
     quantized = onnx.load(compile_proto(tmp_path, classifier()).bundle / "simulated.onnx")
-    with pytest.raises(InputError, match="already quantized: it has .*uantizeLinear"):
+    with pytest.raises(InputError, match=r"already quantized: it has .*uantizeLinear"):
         compile_proto(tmp_path, quantized)
 
 
@@ -123,7 +123,9 @@ def test_quantizing_needs_calibration_data_and_float32_does_not(tmp_path):
     onnx.save(classifier(), tmp_path / "model.onnx")
     with pytest.raises(InputError, match="needs calibration data"):
         edgekit.compile(tmp_path / "model.onnx", output=tmp_path / "out", config=edgekit.config.Config())
-    result = edgekit.compile(tmp_path / "model.onnx", output=tmp_path / "out", precision="fp32", config=edgekit.config.Config())
+    result = edgekit.compile(
+        tmp_path / "model.onnx", output=tmp_path / "out", precision="fp32", config=edgekit.config.Config()
+    )
     assert closeness(classifier(), result) > 100
 
 
@@ -134,7 +136,9 @@ def test_a_fixed_batch_and_several_inputs_keep_their_interface(tmp_path):
     onnx.save(proto, tmp_path / "model.onnx")
     np.savez(tmp_path / "calib.npz", x=pictures(21, (3, 8, 8)), depth=pictures(21, (1, 8, 8)))
     config = edgekit.config.Config()
-    result = edgekit.compile(tmp_path / "model.onnx", calib=tmp_path / "calib.npz", output=tmp_path / "out", config=config)
+    result = edgekit.compile(
+        tmp_path / "model.onnx", calib=tmp_path / "calib.npz", output=tmp_path / "out", config=config
+    )
     feed = {"x": pictures(2, (3, 8, 8), seed=9), "depth": pictures(2, (1, 8, 8), seed=8)}
     for exact, ours in zip(run(proto, feed), run(result.bundle / "deploy/model.onnx", feed), strict=True):
         assert sqnr(exact, ours) > 28
@@ -145,7 +149,10 @@ def test_a_fixed_batch_and_several_inputs_keep_their_interface(tmp_path):
 def test_folded_normalisation_sends_red_to_the_same_channel(tmp_path, layout, color):
     net = Net((1, 3, 8, 12) if layout == "nchw" else (1, 8, 12, 3))
     planes = net.x if layout == "nchw" else net.Transpose(net.x, perm=[0, 3, 1, 2])
-    net.save(tmp_path / "model.onnx", net.Flatten(net.GlobalAveragePool(net.Conv(planes, np.eye(3)[..., None, None]))))
+    net.save(
+        tmp_path / "model.onnx",
+        net.Flatten(net.GlobalAveragePool(net.Conv(planes, np.eye(3)[..., None, None]))),
+    )
     save(tmp_path / "images/red.png", np.full((8, 12, 3), (255, 0, 0), np.uint8))
     image = {"color": color, "mean": [10, 20, 30], "std": [5, 10, 15]}
     config = write_config(tmp_path, model="model.onnx", task="regress", input=image, data={"calib": "images"})
@@ -185,7 +192,9 @@ CHANGES = {
     "weights": lambda folder: write_segmenter(folder / "tiny.onnx", seed=1),
     "image": lambda folder: save(folder / "data/images/0.png", np.zeros((16, 24, 3), np.uint8)),
     "label": lambda folder: save(folder / "data/labels/0.png", np.zeros((16, 24), np.uint8)),
-    "mean": lambda folder: (folder / "edgekit.toml").write_text((folder / "edgekit.toml").read_text().replace("128", "60")),
+    "mean": lambda folder: (folder / "edgekit.toml").write_text(
+        (folder / "edgekit.toml").read_text().replace("128", "60")
+    ),
 }
 
 

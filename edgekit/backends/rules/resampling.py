@@ -85,7 +85,7 @@ def _matrix(attributes: dict[str, Any], before: int, after: int, scale: float | 
     nodes = [helper.make_node("Resize", inputs, ["y"], **attributes)]
     graph = helper.make_graph(nodes, "resize", typed, [onnx.ValueInfoProto(name="y")])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
-    return Session(model, threads=1)(feed)[0].reshape(before, after)
+    return Session(model.SerializeToString(), threads=1)(feed)[0].reshape(before, after)
 
 
 def _matrices(node: ir.Node, scales: np.ndarray) -> dict[int, np.ndarray]:

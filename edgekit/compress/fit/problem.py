@@ -43,7 +43,7 @@ class Problem:
         return np.asarray(energy.reshape(len(energy), 1, *self._shape[2:]))
 
     def stretches(self, most_columns: int) -> Iterator[tuple[System, slice]]:
-        """Stretches of columns whose weights the caller changes. Later ones see what those left unexplained."""
+        """Stretches of columns whose weights the caller changes. Later ones see what is left to explain."""
         columns = self.weights.shape[1]
         width = -(-columns // -(-columns // most_columns))
         for start in range(0, columns, width):
@@ -61,7 +61,7 @@ class Problem:
         return system
 
     def restore_spread(self) -> None:
-        """Least squares shrinks what it cannot predict, which starves later activations. Give half of that back."""
+        """Least squares shrinks what it cannot predict, which starves later layers. Give half back."""
         wanted, got = (
             np.square(array).sum(axis=1, keepdims=True)
             for array in (self.targets, product(self.inputs, self.weights))

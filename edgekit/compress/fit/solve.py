@@ -1,4 +1,4 @@
-"""The algebra of the fit. Arrays have the group first: inputs [g, n, k], outputs [g, n, o], weights [g, k, o]."""
+"""The fit's algebra. Arrays have the group first: inputs [g, n, k], outputs [g, n, o], weights [g, k, o]."""
 
 import numpy as np
 from scipy import linalg
@@ -38,7 +38,7 @@ class System:
             for part in (slice(half), slice(half, None))
         )
         both = first + second
-        # With few patches for each column, the halves cover different directions and agree less than they might.
+        # With few patches for each column, the halves cover different directions, and so agree less.
         allowance = 1 + 2 * min(1, both.shape[1] / residual.shape[1])
         trust = allowance * 4 * _row_dot(first, second) / (_row_dot(both, both) + 1e-30)
         return self._in_given_order(self._substitute(both * trust.clip(0, 1)[..., None], transposed=True))

@@ -90,7 +90,7 @@ def _cut_normalisation(node: ir.Node, mask: np.ndarray) -> None:
 
 
 def _cut_slice(node: ir.Node, masks: list[np.ndarray]) -> None:
-    """Along each axis, a Slice stays one if what is left of it is evenly spaced, and becomes a Gather if not."""
+    """Along each axis, a Slice stays one if what is left is evenly spaced, and else becomes a Gather."""
     starts, ends, axes, steps = (constant_input(node, index) for index in range(1, 5))
     assert starts is not None and ends is not None
     axes = np.arange(len(starts)) if axes is None else axes

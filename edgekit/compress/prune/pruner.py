@@ -1,4 +1,4 @@
-"""From a float graph to a narrower one: rank the units, measure each group's damage, share the cut, repair."""
+"""Narrowing a float graph: rank the units, measure each group's damage, share the cut, repair."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -31,7 +31,7 @@ class Reader:
         self.precision = np.linalg.inv(covariance)
 
     def without(self, gone: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Filters and bias that predict the channels marked `gone` from the others, and give them no weight."""
+        """Filters and bias that give the channels `gone` no weight, and predict them from the others."""
         layer, blocks = self.layer, gone.reshape(len(self.precision), -1)
         before = layer.filters
         weights = before.swapaxes(1, 2).reshape(*blocks.shape, -1).copy()

@@ -48,7 +48,7 @@ def choose_regions(
     if rules.placement == "layers":
         layers = [layer for layer in layers if layer.node in able]
     elif rules.placement == "tensors":
-        # Arithmetic before the first layers and after the last, such as a box decoder, stays in float if it may.
+        # Arithmetic before or after all layers, such as a box decoder, stays in float if it may.
         body = before & after if rules.float_layers else set(model.graph)
         able |= {node for node in body if node.name not in excluded and _has_integer_form(node, rules)}
         able |= {

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 
 def augment(pictures: Tensor, random: torch.Generator) -> Tensor:
-    """[n, channels, height, width], already normalised: zoomed, mirrored, relit, and some pasted into others."""
+    """[n, channels, height, width]: zoomed, mirrored, relit, and some pasted into others."""
     count, channels, height, width = pictures.shape
 
     def uniform(low: float, high: float, *shape: int) -> Tensor:

@@ -110,7 +110,7 @@ def _batches(feeds: Feeds, device: torch.device) -> Iterator[dict[str, Tensor]]:
 
 
 def _hints(student: ir.Model, teacher: ir.Model) -> list[str]:
-    """A few feature maps, spread over the depth and ending with the last: they teach more than outputs alone."""
+    """A few feature maps, spread over the depth up to the last: they teach more than outputs alone."""
     known = ir.convenience.create_value_mapping(teacher.graph)
     maps = [
         name_of(value)

@@ -85,7 +85,8 @@ def _translate(node: ir.Node) -> Operation:
     operation = operation_for(node) if all(map(is_static, [*reads(node), *node.outputs])) else None
     if operation is None:
         raise InputError(
-            f"--recover cannot train through {describe(node)}. End the model before it, or leave --recover out."
+            f"--recover cannot train through {describe(node)}. End the model before it, or leave "
+            "--recover out."
         )
     return operation
 
