@@ -7,7 +7,7 @@ import edgekit
 from edgekit.cli.common import Json, finish, out, print_table
 
 if TYPE_CHECKING:
-    from edgekit.pipeline import Compiled
+    from edgekit.pipeline.finishing import Compiled
 
 
 def _text(help: str, metavar: str) -> Any:

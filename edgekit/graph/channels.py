@@ -50,8 +50,9 @@ def is_spatial(node: ir.Node) -> bool:
     if node.op_type == "Pad":
         pads, fill = constant_input(node, 1), constant_input(node, 2)
         zero_fill = optional_input(node, 2) is None or (fill is not None and not fill.any())
-        plain = pads is not None and optional_input(node, 3) is None
-        return plain and zero_fill and not np.reshape(pads, (2, -1))[:, :2].any()
+        if pads is None or optional_input(node, 3) is not None:
+            return False
+        return zero_fill and not pads.reshape(2, -1)[:, :2].any()
     return bool(attribute(node, "coordinate_transformation_mode") != "tf_crop_and_resize")
 
 

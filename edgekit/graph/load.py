@@ -12,7 +12,7 @@ from onnx_ir.passes import common as passes
 
 from edgekit.graph.clean import clean
 from edgekit.graph.edit import fresh_name
-from edgekit.graph.nodes import constant_input, is_op, name_of, shape_of
+from edgekit.graph.nodes import constant_input, input_of, is_op, name_of, shape_of
 from edgekit.graph.session import Session, ir_version
 from edgekit.graph.signature import Signature, TensorSpec
 from edgekit.runtime.errors import InputError
@@ -196,7 +196,7 @@ def _baked_batches(model: ir.Model) -> list[int]:
     found = []
     for node in model.graph:
         if is_op(node, "Reshape"):
-            producer, dims = node.inputs[1] and node.inputs[1].producer(), constant_input(node, 1)
+            producer, dims = input_of(node, 1).producer(), constant_input(node, 1)
             if is_op(producer, "Constant") and "value" in producer.attributes:
                 dims = producer.attributes["value"].as_tensor().numpy()
             if dims is not None and dims.size and 1 < dims[0] <= 256:

@@ -103,7 +103,7 @@ def _plain_gemm(node: ir.Node) -> bool:
     if row is None and optional_input(node, 2) is not None:
         return False
     if (alpha, beta, flip_input, flip_weight) == (1, 1, 0, 1) and (
-        bias is None or bias.shape == np.shape(row)
+        bias is None or bias.shape == shape_of(node.outputs[0])[1:]
     ):
         return False
     build = Builder(node)

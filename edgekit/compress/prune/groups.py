@@ -75,7 +75,7 @@ class Groups:
 
     def units(self, value: ir.Value) -> np.ndarray:
         """Unit numbers that broadcast against a value of the model, or of a clone of it."""
-        return self._units.get(name_of(value), np.zeros((1,) * len(shape_of(value)), int))
+        return np.asarray(self._units.get(name_of(value), np.zeros((1,) * len(shape_of(value)), int)))
 
     def channel_units(self, value: ir.Value) -> np.ndarray:
         units = self.units(value)

@@ -36,7 +36,7 @@ def aligning_scales(needs: Sequence[Need], count: int) -> np.ndarray:
             )
             waste = -np.log2(step[met] * above / below) % 1
             factors[own] = _FACTORS[np.argmin(4**waste @ noise[met])]
-    return factors[family]
+    return np.asarray(factors[family])
 
 
 def _families(needs: Sequence[Need], count: int) -> np.ndarray:

@@ -59,7 +59,9 @@ def _reach(sketch: Sketch, bits: int) -> np.ndarray:
     """How far a channel must be kept. A narrow grid clips the rare values anyway."""
     typical = np.maximum(sketch.highs.mean(axis=0), -sketch.lows.mean(axis=0)).astype(np.float64)
     reach = np.sqrt(typical * sketch.magnitude)
-    return reach if bits > 4 else np.sqrt(reach * np.sqrt(np.square(sketch.rows).mean(axis=0)) * 3)
+    return np.asarray(
+        reach if bits > 4 else np.sqrt(reach * np.sqrt(np.square(sketch.rows).mean(axis=0)) * 3)
+    )
 
 
 def _weight_terms(

@@ -113,7 +113,7 @@ def _least_error(
         miss *= miss
         miss *= energy
         errors.append(miss.sum(axes, keepdims=True) * scale**2)
-    return np.take_along_axis(np.stack(scales), np.argmin(errors, axis=0)[None], axis=0)[0]
+    return np.asarray(np.take_along_axis(np.stack(scales), np.argmin(errors, axis=0)[None], axis=0)[0])
 
 
 def _in_weight_layout(layer: Layer, scale: np.ndarray) -> np.ndarray:

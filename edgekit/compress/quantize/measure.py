@@ -16,6 +16,8 @@ from edgekit.graph.load import model_digest
 from edgekit.graph.nodes import clip_bounds, is_float, is_op, name_of, size_of
 from edgekit.target.quantization import Quantization
 
+_PARTS = ("highs", "lows", "rows")
+
 
 def measure(
     model: ir.Model, feeds: Feeds, rules: Quantization, known: Mapping[str, Sketch]
@@ -62,12 +64,9 @@ def _sketches(model: ir.Model, values: list[ir.Value], feeds: Feeds, *, rows: in
     arrays = cached("sketches", [model_digest(model), feeds.key, names, rows], compute)
     areas = [size_of(value) // channels_of(value) for value in values]
     return [
-        Sketch(*(arrays[f"{part}{index}"] for part in _PARTS), seen=area * len(feeds), area=area)
+        Sketch(**{part: arrays[f"{part}{index}"] for part in _PARTS}, seen=area * len(feeds), area=area)
         for index, area in enumerate(areas)
     ]
-
-
-_PARTS = ("highs", "lows", "rows")
 
 
 def _is_needed(value: ir.Value, rules: Quantization) -> bool:

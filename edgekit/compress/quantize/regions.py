@@ -1,6 +1,6 @@
 """Which nodes compute in integers, and in how many bits."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -44,17 +44,17 @@ def choose_regions(
         and layer.node.op_type in rules.integer_ops
         and layer.in_channels >= rules.min_input_channels
     }
-    before, after = _with_layer_before(model), _with_layer_after(model)
     if rules.placement == "layers":
         layers = [layer for layer in layers if layer.node in able]
     elif rules.placement == "tensors":
-        # Arithmetic before or after all layers, such as a box decoder, stays in float if it may.
-        body = before & after if rules.float_layers else set(model.graph)
+        # What does not lie between integer layers, such as a box decoder, stays in float if it may.
+        body = _between(model, able) if rules.float_layers else set(model.graph)
         able |= {node for node in body if node.name not in excluded and _has_integer_form(node, rules)}
         able |= {
             fused for node in able if (fused := fused_activation(node, rules)) and fused.name not in excluded
         }
-    inner = {layer.name for layer in layers if layer.node in before & after and layer.name not in lifted}
+    middle = _between(model, {layer.node for layer in layers_of(model) if not _weighs_bins(layer)})
+    inner = {layer.name for layer in layers if layer.node in middle and layer.name not in lifted}
     bits = {layer.name: 4 if precision != "int8" and layer.name in inner else 8 for layer in layers}
     return Regions({name_of(node) for node in able}, bits, inner if precision == "w4a4" else set())
 
@@ -96,23 +96,17 @@ def _weighs_bins(layer: Layer) -> bool:
     return layer.out_channels == 1 and is_op(producer, "Softmax")
 
 
-def _with_layer_before(model: ir.Model) -> set[ir.Node]:
-    found: set[ir.Node] = set()
-    for node in model.graph:
-        if _touches_layer((value.producer() for value in reads(node)), found):
-            found.add(node)
-    return found
+def _between(model: ir.Model, ends: set[ir.Node]) -> set[ir.Node]:
+    """The nodes with one of the layers `ends` before them and one after, and no other layer in the way."""
 
+    def reached(
+        nodes: Iterable[ir.Node], neighbours: Callable[[ir.Node], Iterable[ir.Node | None]]
+    ) -> set[ir.Node]:
+        found: set[ir.Node] = set()
+        for node in nodes:
+            if any(other in ends or (other in found and not as_layer(other)) for other in neighbours(node)):
+                found.add(node)
+        return found
 
-def _with_layer_after(model: ir.Model) -> set[ir.Node]:
-    found: set[ir.Node] = set()
-    for node in reversed(model.graph):
-        if _touches_layer(node.successors(), found):
-            found.add(node)
-    return found
-
-
-def _touches_layer(neighbours: Iterable[ir.Node | None], found: set[ir.Node]) -> bool:
-    return any(
-        node in found or ((layer := as_layer(node)) and not _weighs_bins(layer)) for node in neighbours
-    )
+    after_one = reached(model.graph, lambda node: (value.producer() for value in reads(node)))
+    return after_one & reached(reversed(model.graph), ir.Node.successors)

@@ -105,7 +105,7 @@ def _batches(feeds: Feeds, device: torch.device) -> Iterator[dict[str, Tensor]]:
             channel = 1 if axes == (2, 3) else 3
             pictures = augment(tensor.flatten(0, 1).movedim(channel, 1), random)
             pictures = pictures.contiguous(memory_format=torch.channels_last)
-            batch[name] = pictures.movedim(1, channel).unflatten(0, tensor.shape[:2])
+            batch[name] = torch.unflatten(pictures.movedim(1, channel), 0, tensor.shape[:2])
         yield batch
 
 

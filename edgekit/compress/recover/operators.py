@@ -78,7 +78,7 @@ def _layer(layer: Layer) -> Operation:
     if layer.node.op_type == "Gemm":
         return functional.linear
     top, left, bottom, right = layer.pads
-    options = {"stride": layer.strides, "dilation": layer.dilations, "groups": layer.groups}
+    options: dict[str, Any] = {"stride": layer.strides, "dilation": layer.dilations, "groups": layer.groups}
     if layer.transposed:
         height, width = shape_of(layer.output)[2:]
         extra = attribute(layer.node, "output_padding", [0, 0])
@@ -100,7 +100,8 @@ def _spatial(node: ir.Node) -> Operation | None:
             return lambda x: functional.max_pool2d(x, options[0], options[1], (top, left), spacing, ceiling)
         return lambda x: functional.max_pool2d(
             functional.pad(x, (left, right, top, bottom), value=-np.inf),
-            *options,
+            options[0],
+            options[1],
             dilation=attribute(node, "dilations", 1),
             ceil_mode=True,
         )[:, :, :height, :width]
@@ -117,7 +118,7 @@ def _separable(node: ir.Node) -> tuple[np.ndarray, np.ndarray]:
     _, channels, height, width = shape_of(source)
 
     def answer(maps: np.ndarray) -> np.ndarray:
-        return session({name_of(source): np.broadcast_to(maps, shape_of(source)).copy()})[0][0]
+        return np.asarray(session({name_of(source): np.broadcast_to(maps, shape_of(source)).copy()})[0][0])
 
     # A flat map's strongest point marks a row and a column that padding has not dimmed.
     flat = answer(np.ones(1, np.float32))[0]
