@@ -12,7 +12,7 @@ from edgekit.target.quantization import Quantization
 SMALLEST_SCALE = 1e-12  # for tensors that are all zero; products of two still fit a float32
 _BINS = 512
 _NEIGHBOURS = 8  # elements that an extreme stands for, since feature maps are smooth
-_CLIP_COST = 2.0  # clipping errs one way and where the signal is, so it does more harm than rounding
+_CLIP_COST = 0.5  # an error in a rare large value harms the outputs less than its square says
 
 
 def activation_grid(sketches: Sequence[tuple[Sketch, np.ndarray]], bits: int, rules: Quantization) -> Grid:
