@@ -12,6 +12,7 @@ SECTIONS = {
     "cost": quantization.cost,
     "cuts": pruning.cuts,
     "pruning-peers": pruning.pruning_peers,
+    "coverage": pruning.coverage,
     "recovery": pruning.recovery,
 }
 

@@ -1,17 +1,24 @@
 """Pruning: accuracy with and without recovery, beside the peers, and what a cut is worth in speed."""
 
 import functools
+import tempfile
 from pathlib import Path
 
+import numpy as np
+import onnx
+
+import edgekit
 from benchmarks import common
 from benchmarks.common import compiled, config_of, float_file, project_of, row, session, table
 from benchmarks.quantization import peer, quality, unlabelled
-from edgekit.config import load_config
+from benchmarks.vendors import few_images
+from edgekit.config import Config, load_config
 from edgekit.graph.layers import layers_of
 from edgekit.graph.load import fix_shapes, read_model
 from edgekit.metrics import score
+from edgekit.project import open_project
 
-CUTS = [("resnet18", 0.3), ("resnet18", 0.5), ("resnet50", 0.3), ("resnet50", 0.5), ("mobilenetv2_100", 0.3)]
+CUTS = [("resnet18", 0.3), ("resnet18", 0.5), ("resnet50", 0.3), ("mobilenetv2_100", 0.3)]
 
 
 def pruned(name, fraction, *options):
@@ -56,7 +63,7 @@ def cuts(names):
 
 def pruning_peers(names):
     table("The peers' pruning, with no training", "Model", "Tool", "Cut", "Top-1")
-    for name, fraction in (cut for cut in CUTS if cut[0] in names and cut != ("resnet50", 0.5)):
+    for name, fraction in (cut for cut in CUTS if cut[0] in names):
         source = load_config(config_of(name)).model.removeprefix("timm:")
         paths = {
             f"Torch-Pruning, {scope}": peer(name, "torch-pruning", fraction, scope, source=source)[0]
@@ -72,3 +79,38 @@ def recovery(names):
     for name in (name for name in ("resnet18", "espnet") if name in names):
         figures = pruned(name, 0.3, "--recover", 10)[0]["figures"]
         row(name, f"{figures['pruning']['removed']:.1%}", *quality(figures), figures["recovery"]["steps"])
+
+
+def coverage(names):
+    """Every network is cut, and the cut model is then compiled for every target. Few images serve here."""
+    table("A 30% cut, then every target", "Model", "Cut", "Held by", "Compiles for")
+    for name in [*names, "yolov8"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            config, options = (
+                few_images(name, folder),
+                {"max_drop": "none", "effort": "fast", "prepare_only": True},
+            )
+            cut = edgekit.compile(
+                config=config, prune=0.3, precision="fp32", output=folder / "cut", **options
+            )
+            onnx.checker.check_model(model := cut.bundle / "simulated.onnx", full_check=True)
+            np.save(
+                folder / "few.npy",
+                np.concatenate([*next(open_project(config=config).calib.read([0])).values()] * 2),
+            )
+            done = [
+                target
+                for target in ("cpu", "atlas310", "jetson-tx1", "jetson-orin", "zcu102")
+                if edgekit.compile(
+                    model,
+                    config=Config(),
+                    calib=folder / "few.npy",
+                    target=target,
+                    output=folder / target,
+                    **options,
+                ).exit_code
+                == 0
+            ]
+            pruning = cut.manifest["figures"]["pruning"]
+            row(name, f"{pruning['removed']:.1%}", pruning.get("limited_by", ""), ", ".join(done))

@@ -13,7 +13,7 @@ from edgekit.graph.layers import Layer, layers_of
 from edgekit.graph.nodes import input_of, is_float, is_op, reads, sole_consumer
 from edgekit.progress import track
 
-MEMORY = 400 * 2**20  # for the activations held
+MEMORY = 320 * 2**20  # for the activations held
 _MAX_ELEMENTS = 2**26  # in one layer's patches
 
 

@@ -57,6 +57,7 @@ class Weights:
             layer = self.layers[visit.layer.name]
             self._fit_layer(layer, visit, depth.columns)
             visit.layer.assign(layer.filters, layer.bias)
+            del visit  # or its patches would still be held while the next are drawn
 
     def _fit_layer(self, layer: Layer, visit: Visit, most_columns: int) -> None:
         filters, bias = self._float[layer.name]
