@@ -7,7 +7,6 @@ import numpy as np
 
 from edgekit.lab.figures import Figures
 from edgekit.runtime.bundle import PROBE, Bundle, Tensors
-from edgekit.runtime.decode import class_axis
 
 
 class Limits(NamedTuple):
@@ -29,21 +28,13 @@ def probe(bundle: Bundle, side: str) -> Tensors:
 def compare(bundle: Bundle, board: Tensors) -> Figures:
     """`board` holds the board's outputs for the probe's inputs."""
     limits = _FLOAT if bundle.manifest["settings"]["precision"] in ("fp32", "fp16") else _QUANTIZED
-    errors = {name: _error(expected, board[name], limits) for name, expected in _expected(bundle).items()}
+    errors = {
+        name: _error(expected, board[name], limits) for name, expected in probe(bundle, "output").items()
+    }
     faults = [f"'{name}' {fault}" for name, (_, fault) in errors.items() if fault]
     worst = max(error for error, _ in errors.values())
     detail = "; ".join(faults) or f"the outputs differ from the simulation's by {worst:.2%}"
     return {"passed": not faults, "error": worst, "detail": detail}
-
-
-def _expected(bundle: Bundle) -> Tensors:
-    simulated, processing = probe(bundle, "output"), bundle.manifest["processing"]
-    if not bundle.deploy.get("argmax"):
-        return simulated
-    names = [output["name"] for output in bundle.manifest["signature"]["outputs"]]
-    scores = simulated[names[processing["output"]["index"]]]
-    axis = class_axis(scores.shape, (processing["image"]["height"], processing["image"]["width"]))
-    return {bundle.deploy["outputs"][0]["name"]: scores.argmax(axis)}
 
 
 def _error(expected: np.ndarray, actual: np.ndarray, limits: Limits) -> tuple[float, str]:

@@ -14,6 +14,7 @@ from edgekit.pipeline.judge import Judge, Labelled, Verdict
 from edgekit.project import Project
 from edgekit.reporting import render, save_worst_images
 from edgekit.runtime.bundle import PROBE
+from edgekit.runtime.decode import class_axis
 from edgekit.runtime.files import write_whole
 from edgekit.runtime.model import SIMULATED
 from edgekit.runtime.preprocess import Preprocessor
@@ -61,6 +62,12 @@ def _write_probe(path: Path, project: Project, deploy: dict[str, Any], simulatio
             name, image = entry["name"], project.processing["image"]
             inputs[name] = Preprocessor(image).pixels_of(feed[name])
             feed = {**feed, name: np.concatenate(list(map(Preprocessor(image).tensor, inputs[name])))}
-    outputs = zip((spec.name for spec in project.signature.outputs), simulation(feed), strict=True)
+    outputs = dict(zip((spec.name for spec in project.signature.outputs), simulation(feed), strict=True))
+    if deploy.get("argmax"):  # the scores would outweigh a small model many times
+        ((name, scores),), image = outputs.items(), project.processing["image"]
+        classes = scores.argmax(class_axis(scores.shape, (image["height"], image["width"])))
+        outputs = {name: classes.astype(np.min_scalar_type(classes.max()))}
     arrays = {f"input/{name}": array for name, array in inputs.items()}
-    np.savez(path, allow_pickle=False, **arrays, **{f"output/{name}": array for name, array in outputs})
+    np.savez(
+        path, allow_pickle=False, **arrays, **{f"output/{name}": array for name, array in outputs.items()}
+    )

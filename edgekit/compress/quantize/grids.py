@@ -32,7 +32,7 @@ def activation_grid(sketches: Sequence[tuple[Sketch, np.ndarray]], bits: int, ru
         scale = np.maximum((tops + bottoms) / (high - low), SMALLEST_SCALE)
         zero = low + np.rint(bottoms / scale)
     clipping = above.error((high - zero) * scale) + below.error((zero - low) * scale)
-    coarse = bits <= 4 or rules.scales == "power-of-two"  # then rounding errs one way too
+    coarse = bits <= 4 or rules.scales == "power-of-two"  # these clip common values too
     best = int(np.argmin(moving * scale**2 / 12 + (1 if coarse else _CLIP_COST) * clipping))
     return Grid(np.asarray(scale[best], np.float32), int(zero[best]), low, high)
 
