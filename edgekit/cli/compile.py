@@ -115,7 +115,7 @@ def _accuracy_lines(figures: dict[str, Any]) -> list[str]:
     accuracy, fidelity = figures["accuracy"], figures.get("fidelity")
     if drop := accuracy.get("drop"):
         interval = (
-            f"95% interval {drop['low']:.2f} to {drop['high']:.2f}, {accuracy['float']['images']} images"
+            f"95% interval {drop['low']:z.2f} to {drop['high']:z.2f}, {accuracy['float']['images']} images"
         )
         cut = accuracy.get("pruning_drop")
         lines = [f"Drop: {drop['value']:z.2f} {drop['unit']} ({interval})."]
