@@ -142,7 +142,7 @@ def test_calibration_memory_does_not_grow_with_the_samples(tmp_path):
         (sketch,) = calibrate(model, [output], feeds)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.5 * peaks[0] < 10e6  # the samples are 147 MB, and their activations 1.5 GB
+    assert peaks[1] - peaks[0] < 1e6 and peaks[1] < 5e6  # the samples are 147 MB, their activations 1.5 GB
     np.testing.assert_allclose(
         sketch.highs.max(0), outputs(model, pictures(1, (3, 64, 64))).max((0, 2, 3)), rtol=1e-5
     )

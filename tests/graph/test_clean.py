@@ -52,7 +52,7 @@ CASES = {
     "hard-swish": (spelled_hard_swish, ["Conv", "HardSigmoid", "Mul"]),
     "shared weight": (shared_weight, ["Conv", "Relu", "Conv", "Add"]),
     "tapped": (tapped_before_the_norm, ["Conv", "BatchNormalization", "Add"]),
-    "gemm": (odd_gemm, ["Flatten", "Gemm"]),
+    "gemm": (odd_gemm, ["Reshape", "Gemm"]),
     "matmul": (
         lambda net: net.Add(net.MatMul(net.x, net.rng.normal(size=(16, 5))), np.arange(5.0)),
         ["Reshape", "Gemm", "Reshape"],

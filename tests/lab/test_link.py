@@ -112,7 +112,12 @@ def test_ctrl_c(board, long_run):
     options = ["--device", board.address, "--duration", "1.1", "--repeat", "99", "--streams", "1", "--json"]
     command = [sys.executable, "-m", "edgekit", "bench", long_run(), *options]
     environment = os.environ | {"PYTHONPATH": str(Path(edgekit.__file__).parent.parent)}
-    with subprocess.Popen(command, stdout=-1, stderr=-1, env=environment, start_new_session=True) as process:
+    # A shell starts background jobs with SIGINT ignored, and their children inherit that.
+    as_in_a_terminal = {
+        "start_new_session": True,
+        "preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    }
+    with subprocess.Popen(command, stdout=-1, stderr=-1, env=environment, **as_in_a_terminal) as process:
         wait_until(Path("measuring").exists, 60)
         os.killpg(process.pid, signal.SIGINT)
         printed, complaint = process.communicate()
