@@ -193,6 +193,14 @@ class TestAwkwardGraphs:
         proto = net.proto(net.Conv(net.Relu(net.conv(net.x, 3, 32)), weight, np.linspace(-50, 50, 8)))
         assert closeness(proto, compile_proto(tmp_path, proto, effort=effort, target=target)) > 40
 
+    def test_a_dead_filter_leaves_its_gate_half_open(self, tmp_path, effort):
+        net = Net()
+        features, weight = net.Relu(net.conv(net.x, 3, 32)), net.rng.normal(size=(32, 32, 1, 1)) / 6
+        weight[:16] = 0
+        gate = net.HardSigmoid(net.Conv(net.GlobalAveragePool(features), weight, np.zeros(32)))
+        proto = net.proto(net.conv(net.Mul(features, gate), 32, 8))
+        assert closeness(proto, compile_proto(tmp_path, proto, effort=effort)) > 28
+
     def test_coordinates_and_scores_in_one_output(self, tmp_path, effort):
         net = Net()
         features = net.Relu(net.conv(net.x, 3, 32))

@@ -7,9 +7,10 @@ import onnx_ir as ir
 
 from edgekit.backends.storage import allow_packing, narrowest, store_as_integers
 from edgekit.compress.plan import Plan
+from edgekit.compress.quantize.grids import BIAS_ROOM
 from edgekit.compress.quantize.literal import round_to
 from edgekit.graph.edit import Builder, store, tidy
-from edgekit.graph.layers import as_layer
+from edgekit.graph.layers import Layer, as_layer
 from edgekit.graph.nodes import (
     attribute,
     clip_bounds,
@@ -105,10 +106,7 @@ def _lower_hard_sigmoid(plan: Plan, node: ir.Node) -> None:
     if (grid := plan.grid(source)) is None:  # fused into the layer before
         layer = as_layer(source.producer())
         assert layer is not None
-        for index in (1, 2):
-            name = name_of(input_of(layer.node, index))
-            plan.grids[name] = replace(plan.grids[name], scale=np.asarray(plan.grids[name].scale * slope))
-        layer.scale_outputs(np.full(layer.out_channels, slope), float(middle))
+        _fold_affine(plan, layer, float(slope), float(middle))
         build.replace(source)
         return
     zero = np.uint8(grid.zero + 128)
@@ -117,6 +115,17 @@ def _lower_hard_sigmoid(plan: Plan, node: ir.Node) -> None:
     )
     build.replace(build.op("Add", sloped, build.op("DequantizeLinear", np.uint8(1), middle, np.uint8(0))))
     plan.integer.discard(name_of(node))
+
+
+def _fold_affine(plan: Plan, layer: Layer, slope: float, shift: float) -> None:
+    """The weights keep their integers, unless they are so small that the new bias would pass 32 bits."""
+    layer.scale_outputs(np.full(layer.out_channels, slope), shift)
+    weight, bias = (name_of(input_of(layer.node, index)) for index in (1, 2))
+    growth = np.maximum(slope, np.abs(layer.bias) / plan.grids[bias].scale / BIAS_ROOM)
+    for name in (weight, bias):
+        scale = plan.grids[name].scale
+        factor = growth.reshape(scale.shape) if scale.ndim else growth.max()
+        plan.grids[name] = replace(plan.grids[name], scale=np.asarray(scale * factor, np.float32))
 
 
 def _store_operands(plan: Plan, node: ir.Node) -> None:

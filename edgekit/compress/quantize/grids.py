@@ -10,6 +10,7 @@ from edgekit.graph.layers import Layer
 from edgekit.target.quantization import Quantization
 
 SMALLEST_SCALE = 1e-12  # for tensors that are all zero; products of two still fit a float32
+BIAS_ROOM = 2**30  # the other half of a 32-bit accumulator is left for the products
 _BINS = 512
 _NEIGHBOURS = 8  # elements that an extreme stands for, since feature maps are smooth
 _CLIP_COST = 0.5  # an error in a rare large value harms the outputs less than its square says
@@ -84,9 +85,9 @@ def weight_grid(
     axes = (2, 3) if per_channel and not tangled else (0, 1, 2, 3)
     widest = np.maximum(filters.max(axes, keepdims=True) / high, filters.min(axes, keepdims=True) / low)
     floor = np.full_like(widest, SMALLEST_SCALE)
-    if source is not None and rules.bias == "int32":  # half the accumulator is left for the products
+    if source is not None and rules.bias == "int32":
         reach = np.abs(layer.bias).reshape(layer.groups, -1, 1, 1).max(axes, keepdims=True)
-        floor = np.maximum(floor, reach / source.scale / 2**30)
+        floor = np.maximum(floor, reach / source.scale / BIAS_ROOM)
     widest = np.maximum(widest, floor)
     if rules.scales == "power-of-two":
         scales = [2 ** (np.ceil(np.log2(widest)) - step) for step in range(3)]
