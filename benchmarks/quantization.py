@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
+import onnx_ir as ir
 
 from benchmarks import common
 from benchmarks.common import (
@@ -21,6 +22,7 @@ from benchmarks.common import (
     session,
     table,
 )
+from edgekit.graph.load import read_model
 from edgekit.runtime import Model
 from edgekit.runtime.images import find_files
 
@@ -34,12 +36,19 @@ BOARD_ROWS = {
 }
 
 
+def raised(name):
+    """The float model at opset 13 or later, which the peers need for per-channel weights."""
+    if not (path := WORK / f"{name}.onnx").exists():
+        ir.save(read_model(float_file(name)), path)
+    return path
+
+
 def peer(name, tool, *options, source=None):
     """The file that a peer writes, and what that took."""
     output, image = WORK / f"{name}.{'-'.join([tool, *map(str, options)])}.onnx", WORK / f"{name}.json"
     image.write_text(json.dumps(project_of(name).processing["image"]))
     return output, measured(
-        "benchmarks.peers", tool, source or float_file(name), calibration(name), image, output, *options
+        "benchmarks.peers", tool, source or raised(name), calibration(name), image, output, *options
     )
 
 
