@@ -92,7 +92,12 @@ def coverage(names):
                 {"max_drop": "none", "effort": "fast", "prepare_only": True},
             )
             cut = edgekit.compile(
-                config=config, prune=0.3, precision="fp32", output=folder / "cut", **options
+                config=config,
+                target="jetson-tx1",
+                prune=0.3,
+                precision="fp32",
+                output=folder / "cut",
+                **options,
             )
             onnx.checker.check_model(model := cut.bundle / "simulated.onnx", full_check=True)
             np.save(

@@ -77,8 +77,11 @@ def assert_faithful(folder, deploy, simulated, feed):
     # NumPy's and ONNX Runtime's float functions differ in the last bits, far under one step of int8.
     exact = {step["op"] for step in deploy["tail"]} <= {"Transpose", "Reshape", "Flatten", "Concat"}
     for ours, theirs in zip(expected, interpreted(folder, deploy, feed, names), strict=True):
+        last_bit = max(
+            1e-5, np.spacing(np.abs(ours).max())
+        )  # a small coordinate is a difference of large ones
         np.testing.assert_allclose(
-            ours, theirs, rtol=0 if exact else 1e-4, atol=0 if exact else 1e-5, strict=True
+            ours, theirs, rtol=0 if exact else 1e-4, atol=0 if exact else last_bit, strict=True
         )
     return expected
 
