@@ -8,6 +8,7 @@ import onnx_ir as ir
 
 from edgekit.compress.plan import Grid, Plan
 from edgekit.graph.edit import Builder, redirect, store
+from edgekit.graph.fold import fold_constants
 from edgekit.graph.nodes import constant
 from edgekit.graph.session import ir_version
 
@@ -40,8 +41,6 @@ def allow_packing(plan: Plan) -> None:
     """Raise the opset to one that has INT4, if any weight needs it. Call this before storing weights."""
     packed = any(grid.bits <= 4 for name, grid in plan.grids.items() if name in plan.model.graph.initializers)
     if packed and plan.model.opset_imports[""] < INT4_OPSET:
-        from edgekit.graph.fold import fold_constants
-
         plan.model = ir.from_proto(
             onnx.version_converter.convert_version(ir.to_proto(plan.model), INT4_OPSET)
         )

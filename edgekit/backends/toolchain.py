@@ -47,6 +47,12 @@ def find_runner(tool: str, vendor: Mapping[str, str]) -> Runner | None:
     return functools.partial(_run_in_container, engine, image, vendor.get("container_setup", ""))
 
 
+def next_step(tool: str, vendor: Mapping[str, str], place: str, *, wanted: bool) -> str:
+    """How to finish a bundle that stays prepared, and why it does if the compiler was `wanted`."""
+    why = f"{why_absent(tool, vendor)}. " if wanted else ""
+    return f"{why}Where {place}, run: edgekit compile BUNDLE"
+
+
 def container_engine() -> str | None:
     return next(filter(shutil.which, CONTAINER_ENGINES), None)
 

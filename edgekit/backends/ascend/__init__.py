@@ -70,8 +70,8 @@ class Ascend(Backend):
     ) -> Build:
         runner = runner or toolchain.find_runner(atc.TOOL, self.target.vendor)
         if not run or runner is None:
-            why = f"{toolchain.why_absent(atc.TOOL, self.target.vendor)}. " if run else ""
-            return Build(next_step=f"{why}Where CANN's set_env.sh is sourced, run: edgekit compile BUNDLE")
+            place = "CANN's set_env.sh is sourced"
+            return Build(next_step=toolchain.next_step(atc.TOOL, self.target.vendor, place, wanted=run))
         with toolchain.compiling(self._command(deploy), bundle, runner, atc.explain) as (log, folder):
             if atc.FAILURE in log:
                 raise toolchain.failure("atc exited 0 but reported a failure", atc.explain(log, folder), log)

@@ -74,10 +74,8 @@ class Vitis(Backend):
     ) -> Build:
         runner = runner or toolchain.find_runner(compiler.TOOL, self.target.vendor)
         if not run or runner is None:
-            why = f"{toolchain.why_absent(compiler.TOOL, self.target.vendor)}. " if run else ""
-            return Build(
-                next_step=f"{why}Where Vitis AI 3.0 or its container is, run: edgekit compile BUNDLE"
-            )
+            place = "Vitis AI 3.0 or its container is"
+            return Build(next_step=toolchain.next_step(compiler.TOOL, self.target.vendor, place, wanted=run))
         with toolchain.compiling(compiler.COMMAND, bundle, runner, compiler.explain) as (log, folder):
             compiler.check(log, folder, self.fingerprint)
         return Build(binary=f"deploy/{compiler.COMMAND.writes}")
