@@ -33,10 +33,12 @@ _API = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "zoo":
+        return importlib.import_module("edgekit.zoo")
     if name not in _API:
         raise AttributeError("module 'edgekit' has no attribute {!r}".format(name))
     return getattr(importlib.import_module(_API[name]), name)
 
 
 def __dir__() -> List[str]:
-    return sorted([*_API, "__version__"])
+    return sorted([*_API, "__version__", "zoo"])

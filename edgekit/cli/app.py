@@ -19,6 +19,7 @@ COMMANDS: list[str] = [
     "package",
     "verify",
     "matrix",
+    "zoo",
     "schema",
     "targets",
     "doctor",

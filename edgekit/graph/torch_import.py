@@ -46,7 +46,7 @@ def import_exported(path: Path) -> ir.Model:
     _versions("torch", "onnxscript")
     from edgekit.graph.torch_archive import load_program
 
-    return _to_onnx(str(path), load_program(path))
+    return to_onnx(str(path), load_program(path))
 
 
 def _export_timm(name: str) -> ir.Model:
@@ -79,12 +79,12 @@ def _export_timm(name: str) -> ir.Model:
         classes = [f"{key} {info.label_name_to_description(key)}" for key in info.label_names()]
         notes["timm.classes"] = "\n".join(classes)
     sample = torch.zeros(1, *config["input_size"])
-    model = _to_onnx(f"timm:{name}", network, args=(sample,), input_names=["input"], output_names=["logits"])
+    model = to_onnx(f"timm:{name}", network, args=(sample,), input_names=["input"], output_names=["logits"])
     model.metadata_props.update(notes)
     return model
 
 
-def _to_onnx(source: str, network: Any, **options: Any) -> ir.Model:
+def to_onnx(source: str, network: Any, **options: Any) -> ir.Model:
     import torch
 
     # The exporter's remarks about its own internals are nothing that a user can act on.
