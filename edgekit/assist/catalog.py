@@ -1,0 +1,29 @@
+"""The table of aids. Imports no NumPy, so that `--help` is quick."""
+
+import importlib
+from typing import TYPE_CHECKING, NamedTuple, Type
+
+from edgekit.assist.settings import nearest
+from edgekit.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from edgekit.assist.aid import Aid
+
+
+class Entry(NamedTuple):
+    module: str  # under edgekit.assist
+    class_name: str
+    summary: str
+
+
+AIDS = {
+    "obstacles": Entry("obstacles", "Obstacles", "Announce obstacles by clock direction and urgency."),
+}
+
+
+def aid_class(name: str) -> "Type[Aid]":
+    if name not in AIDS:
+        raise InputError(f"There is no aid named {name!r}. {nearest(name, AIDS)}")
+    entry = AIDS[name]
+    found: Type[Aid] = getattr(importlib.import_module("edgekit.assist." + entry.module), entry.class_name)
+    return found
