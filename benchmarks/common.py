@@ -69,7 +69,7 @@ def project_of(name):
     return open_project(float_file(name), config_of(name), calibration(name))
 
 
-def measured(*arguments, cache=None):
+def measured(*arguments, cache=None, exits=(0, 4)):
     """Run a Python module in a process of its own, by default with an empty cache."""
     with (
         tempfile.TemporaryDirectory() as empty,
@@ -88,7 +88,7 @@ def measured(*arguments, cache=None):
         _, status, usage = os.wait4(process.pid, 0)
         wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
         out.seek(0), log.seek(0)
-        if process.returncode not in (0, 4):
+        if process.returncode not in exits:
             raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()[-2000:]}")
         return Usage(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, out.read())
 
