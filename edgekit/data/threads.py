@@ -7,20 +7,26 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from edgekit.runtime.machine import usable_cores
+
 S = TypeVar("S")
 T = TypeVar("T")
 
+# Sums are divided into this many parts wherever the process is pinned, so that one machine gives one result.
 WORKERS = min(8, os.cpu_count() or 1)
 
 
 def ahead(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     """Each job's result, in order. At most two results for each thread are held at a time."""
-    pool = ThreadPoolExecutor(WORKERS)
+    if (threads := min(WORKERS, usable_cores())) == 1:
+        yield from (job() for job in jobs)
+        return
+    pool = ThreadPoolExecutor(threads)
     pending: deque[Future[T]] = deque()
     try:
         for job in jobs:
             pending.append(pool.submit(job))
-            if len(pending) >= 2 * WORKERS:
+            if len(pending) >= 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

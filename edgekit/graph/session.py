@@ -1,5 +1,6 @@
 """Running a model, or a stretch of its nodes, in ONNX Runtime."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import onnx_ir as ir
 import onnxruntime as ort
 
 from edgekit.graph.nodes import name_of, reads
+from edgekit.runtime.machine import usable_cores
 
 Feed = Mapping[str, np.ndarray]
 
@@ -41,7 +43,7 @@ class Session:
         options = ort.SessionOptions()
         options.log_severity_level = 4
         options.enable_cpu_mem_arena = arena
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = threads or _default_threads()
         # Idle threads that spin would take the cores from NumPy and the image decoders between runs.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if literal:
@@ -57,6 +59,11 @@ class Session:
     def __call__(self, feed: Feed) -> list[np.ndarray]:
         outputs: list[np.ndarray] = self._session.run(None, {name: feed[name] for name in self.inputs})
         return outputs
+
+
+def _default_threads() -> int:
+    """Left to itself (0), ONNX Runtime puts a thread on every core, even on those denied to the process."""
+    return 0 if (cores := usable_cores()) == os.cpu_count() else cores
 
 
 def _serialise(excerpt: Excerpt) -> tuple[bytes, dict[str, ort.OrtValue]]:
