@@ -34,8 +34,12 @@ def _rank(scores: np.ndarray, truth: int) -> float:
 
 
 def mean_iou(pairs: Pairs, labelled: LabelledSet) -> Scores:
+    return overlap_scores(((prediction.mask, truth) for prediction, truth in pairs), labelled.class_names)
+
+
+def overlap_scores(masks: Iterable[tuple[np.ndarray, np.ndarray]], names: dict[int, str]) -> Scores:
     """Means are over the classes that the labels hold, so one stray pixel cannot add a class at 0."""
-    counts = [_pixel_counts(prediction.mask, truth) for prediction, truth in pairs]
+    counts = [_pixel_counts(predicted, truth) for predicted, truth in masks]
     width = max(count.shape[1] for count in counts)
     padded = np.stack([np.pad(count, ((0, 0), (0, width - count.shape[1]))) for count in counts], axis=1)
     hits, true, predicted = padded.astype(np.float64)  # each [images, classes]
@@ -49,7 +53,7 @@ def mean_iou(pairs: Pairs, labelled: LabelledSet) -> Scores:
         "mPA": float(_class_mean(all_hits, all_true, all_true)),
         "pixel accuracy": float(100 * all_hits.sum() / all_true.sum()),
         "per_class": {
-            class_name(labelled.class_names, int(c)): float(100 * all_hits[c] / all_union[c])
+            class_name(names, int(c)): float(100 * all_hits[c] / all_union[c])
             for c in np.flatnonzero(all_true)
         },
     }

@@ -64,7 +64,7 @@ class Recipe(ABC, Generic[OptionsT]):
         """The learning rate's share of its highest, as `progress` goes from 0 to 1."""
         return min(0.05 + progress / _WARM_UP, 1.0, 1.5 * (1 - progress))
 
-    def settle(self, network: Any) -> None:  # noqa: B027
+    def settle(self, network: Any) -> None:
         """Last changes to a trained network, from the training data alone."""
 
     @abstractmethod

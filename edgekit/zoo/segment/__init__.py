@@ -1,0 +1,1 @@
+"""The two segmenters, and the data, augmentation and loss that they share."""
