@@ -12,8 +12,8 @@ from edgekit.data.scenes import surfaces
 from edgekit.data.scenes.camera import Camera, Floats
 from edgekit.data.scenes.street import Label, Light, Obstacle, Street
 
-_FAR = 200.0  # metres; beyond it there is only sky
-_CORNERS = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0, 1))), np.float32)
+FAR = 200.0  # metres; beyond it there is only sky
+CORNERS = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0, 1))), np.float32)
 
 
 @dataclass(frozen=True)
@@ -34,21 +34,21 @@ def render(street: Street, camera: Camera, rng: Generator) -> Frame:
         colour[window][nearer] = paint[nearer]
         mask[window][nearer] = Label.OBSTACLE
         depth[window][nearer] = distance[nearer]
-    return Frame(_expose(colour, street.light, rng), mask, depth)
+    return Frame(expose(colour, street.light, rng), mask, depth)
 
 
 def _backdrop(street: Street, camera: Camera, rays: Floats) -> tuple[Floats, NDArray[np.uint8], Floats]:
     """The ground, the house fronts and the sky."""
     (x, y, z), (dx, dy, dz) = map(float, camera.position), rays
-    to_ground = z / np.maximum(-dz, z / _FAR / 2)
+    to_ground = z / np.maximum(-dz, z / FAR / 2)
     blur = to_ground / camera.focal * np.sqrt(np.maximum(to_ground / z, 1))
     colour, mask = surfaces.ground(street, x + to_ground * dx, y + to_ground * dy, blur)
 
     left, right = -street.pavement_width - x, street.road_width + street.pavement_width - x
-    to_wall = np.minimum(np.maximum(left / dx, right / dx), _FAR)
+    to_wall = np.minimum(np.maximum(left / dx, right / dx), FAR)
     fronts, under_roof = surfaces.house_fronts(street, y + to_wall * dy, z + to_wall * dz)
     above_ground = to_wall < to_ground
-    sky = above_ground & ~(under_roof & (to_wall < _FAR))
+    sky = above_ground & ~(under_roof & (to_wall < FAR))
     np.copyto(colour, fronts, where=above_ground[..., None])
     colour[sky] = street.light.sky
     mask[above_ground] = Label.BACKGROUND
@@ -57,7 +57,7 @@ def _backdrop(street: Street, camera: Camera, rays: Floats) -> tuple[Floats, NDA
 
 def _window(obstacle: Obstacle, camera: Camera) -> tuple[slice, slice]:
     """The rows and columns in which the obstacle can appear."""
-    pixels, depth = camera.project(_CORNERS * obstacle.size + (obstacle.x, obstacle.y, 0))
+    pixels, depth = camera.project(CORNERS * obstacle.size + (obstacle.x, obstacle.y, 0))
     if depth.min() <= 0:
         extent = slice(None) if depth.max() > 0 else slice(0)
         return extent, extent
@@ -71,13 +71,7 @@ def _cast_at(obstacle: Obstacle, camera: Camera, rays: Floats, light: Light) -> 
     half = np.array(obstacle.size, np.float32)[:, None, None] / 2
     origin = np.subtract(camera.position, (obstacle.x, obstacle.y, obstacle.size[2] / 2), dtype=np.float32)
     origin, rays = origin[:, None, None] / half, np.divide(rays, half, dtype=np.float32)
-    planes = (-1 - origin) / rays, (1 - origin) / rays
-    enter, leave = np.minimum(*planes).max(0), np.maximum(*planes).min(0)
-    if obstacle.round:
-        squared = (rays[:2] ** 2).sum(0)
-        closest = -(origin[:2] * rays[:2]).sum(0) / squared
-        chord = np.sqrt(np.maximum(closest**2 - ((origin[:2] ** 2).sum() - 1) / squared, 0))
-        enter, leave = np.maximum(enter, closest - chord), np.minimum(leave, closest + chord)
+    enter, leave = span(origin, rays, obstacle.round)
 
     point = np.clip(origin + enter * rays, -1, 1)
     normal = point[:2] if obstacle.round else np.trunc(point[:2] * 1.001)
@@ -87,7 +81,19 @@ def _cast_at(obstacle: Obstacle, camera: Camera, rays: Floats, light: Light) -> 
     return np.where((enter < leave) & (enter > 0), enter, np.inf), paint
 
 
-def _expose(colour: Floats, light: Light, rng: Generator) -> NDArray[np.uint8]:
+def span(origin: NDArray[np.floating], rays: NDArray[np.floating], is_round: bool) -> tuple[Floats, Floats]:
+    """Where rays enter and leave the box or upright cylinder from -1 to 1. A miss leaves before it enters."""
+    planes = (-1 - origin) / rays, (1 - origin) / rays
+    enter, leave = np.minimum(*planes).max(0), np.maximum(*planes).min(0)
+    if is_round:
+        squared = (rays[:2] ** 2).sum(0)
+        closest = -(origin[:2] * rays[:2]).sum(0) / squared
+        chord = np.sqrt(np.maximum(closest**2 - ((origin[:2] ** 2).sum() - 1) / squared, 0))
+        enter, leave = np.maximum(enter, closest - chord), np.minimum(leave, closest + chord)
+    return enter, leave
+
+
+def expose(colour: Floats, light: Light, rng: Generator) -> NDArray[np.uint8]:
     soft = cv2.transform(cv2.GaussianBlur(colour, (3, 3), 0.6), np.diag(light.gain))
     noise = rng.standard_normal((*colour.shape[:2], 1), np.float32) * light.noise
     return np.asarray(np.clip((soft + noise) * 255 + 0.5, 0, 255), np.uint8)

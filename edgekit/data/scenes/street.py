@@ -92,7 +92,7 @@ def random_street(rng: Generator) -> Street:
             Label.ZEBRA_CROSSING: _vary(((0.85, 0.86, 0.86),), rng),
         },
         obstacles=tuple(_random_obstacle(road, pavement, rng) for _ in range(rng.integers(6, 15))),
-        light=_random_light(rng),
+        light=random_light(rng),
         texture_seed=int(rng.integers(2**31)),
     )
 
@@ -129,7 +129,7 @@ def _random_obstacle(road: float, pavement: float, rng: Generator) -> Obstacle:
     return Obstacle(x, y, (width, length, height), kind[2], (lower, upper if rng.random() < 0.5 else lower))
 
 
-def _random_light(rng: Generator) -> Light:
+def random_light(rng: Generator) -> Light:
     bearing, length, warmth = rng.uniform(0, 2 * pi), rng.uniform(0.4, 1.8), rng.normal(0, 0.07)
     exposure = rng.uniform(0.35, 0.7) if rng.random() < 0.2 else rng.uniform(0.8, 1.3)
     return Light(
