@@ -13,13 +13,16 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    NonNegativeInt,
     PositiveInt,
     ValidationError,
     ValidationInfo,
+    create_model,
     field_validator,
     model_validator,
 )
 
+from edgekit.assist.roles import ROLES
 from edgekit.runtime.errors import InputError
 
 CONFIG_NAME = "edgekit.toml"
@@ -169,12 +172,24 @@ class Matrix(_Table):
     prune: list[Cut] = []
 
 
+def _one_or_more(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Classes = Annotated[
+    list[NonNegativeInt | str], BeforeValidator(_one_or_more, str | int | list[str | int])
+]  # by name or id
+_ROLE_KEYS: dict[str, Any] = dict.fromkeys(ROLES, (Classes | None, None))
+ClassRoles = create_model("Roles", __base__=_Table, **_ROLE_KEYS)
+
+
 class Config(_Table):
     model: Source | None = None
     task: Task | None = None
     input: Input = Input()
     output: Output = Output()
     data: Data = Data()
+    roles: ClassRoles = ClassRoles()  # type: ignore[valid-type]
     compile: Compile = Compile()
     target: dict[str, Any] = {}
     matrix: Matrix = Matrix()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from edgekit.assist.roles import Roles
 from edgekit.config import CONFIG_NAME, Config, Data, load_config
 from edgekit.data.hints import image_layout, size_axes, with_stated_settings
 from edgekit.data.labelled import LabelledSet, open_labelled
@@ -62,7 +63,13 @@ class Project:
         output["logits"] = not self.files and _is_linear(self.model.graph.outputs[output["index"]])
         if self.config.task:
             output["class_count"] = count_classes(processing, self._trial_outputs(), self.decoder_folder)
+        Roles(output["classes"] or [], self.roles, output["class_count"])  # refuses a class that it lacks
         return processing
+
+    @property
+    def roles(self) -> dict[str, list[int | str]]:
+        roles: dict[str, list[int | str]] = self.config.model_dump(exclude_none=True)["roles"]
+        return roles
 
     @cached_property
     def calib(self) -> Samples | None:

@@ -140,6 +140,7 @@ class Manifest(BaseModel):
     target: Profile
     signature: Interface = Field(description="Of the source model and of simulated.onnx.")
     processing: Processing
+    roles: dict[str, list[int | str]] = Field(description="The [roles] that were set, for the aids.")
     data: dict[str, Any]
     gates: list[Gate]
     figures: Figures

@@ -19,7 +19,10 @@ ROLES = {
     "person": "person, people, pedestrian, man, woman, child, rider, cyclist, bicyclist, motorcyclist",
     "vehicle": "vehicle, car, truck, bus, van, train, tram, motorcycle, motorbike, minibike, bicycle, bike, "
     "scooter, caravan, trailer",
-    "ignore": "sky, ceiling",
+    "upright": "building, wall, fence, pole, sign, signsymbol, sign symbol, traffic sign, traffic light, "
+    "door, house",
+    "ignore": "sky, ceiling, tie, handbag, cell phone, remote, mouse, keyboard, book, clock, cup, "
+    "wine glass, fork, knife, spoon, scissors, toothbrush",
 }
 GROUND = ("walkable", "road", "paving", "crossing")
 

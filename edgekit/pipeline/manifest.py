@@ -43,6 +43,7 @@ def describe_compile(project: Project, settings: Settings, outcome: Outcome) -> 
         "target": settings.target.model_dump(mode="json"),
         "signature": {side: signature[side] for side in ("inputs", "outputs")},
         "processing": project.processing,
+        "roles": project.roles,
         "data": project.config.data.model_dump(mode="json"),
         "gates": trial.verdict.gates,
         "figures": _size_figures(project, plan)

@@ -18,7 +18,17 @@ LISTING = f"{HOME}/{SUMS}"
 UNIT = "etc/systemd/system/edgekit.service"
 
 # What a board reads. The rest holds the build machine's paths and timings, which would change the digest.
-_ON_BOARD = ("format", "edgekit", "status", "settings", "target", "signature", "processing", "deploy")
+_ON_BOARD = (
+    "format",
+    "edgekit",
+    "status",
+    "settings",
+    "target",
+    "signature",
+    "processing",
+    "roles",
+    "deploy",
+)
 
 _START = b"""\
 #!/usr/bin/env python3
