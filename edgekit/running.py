@@ -1,20 +1,16 @@
 """`edgekit.run`: a bundle's predictions and overlays for images, a video or a camera."""
 
 import contextlib
-import logging
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from edgekit.progress import track
 from edgekit.runtime.bundle import Bundle
-from edgekit.runtime.engines.base import MissingModule
 from edgekit.runtime.errors import Exit, InputError
-from edgekit.runtime.model import Model
+from edgekit.runtime.model import open_model
 from edgekit.runtime.predictions import Record, predict_all
 from edgekit.runtime.sources import Source
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -53,9 +49,9 @@ def run(
         )
     folder = Path(output or Path("predictions", loaded.folder.resolve().name))
     source = Source(input)
-    model, simulated = _load(loaded, simulate)
+    model = open_model(loaded, simulate)
     result = RunResult(
-        loaded.folder, folder, "simulated" if simulated else "measured", skipped=source.skipped
+        loaded.folder, folder, "simulated" if model.simulated else "measured", skipped=source.skipped
     )
     total = min(filter(None, [source.count, len(source.files), frames]), default=None)
     with model, contextlib.closing(predict_all(model, source, folder, frames)) as records:
@@ -64,12 +60,3 @@ def run(
             if not source.live:
                 result.predictions.append(record)
     return result
-
-
-def _load(bundle: Bundle, simulate: bool) -> tuple[Model, bool]:
-    if not simulate:
-        try:
-            return Model(bundle), False
-        except MissingModule:
-            log.info("This machine is no %s, so its arithmetic is simulated.", bundle.target["name"])
-    return Model(bundle, simulate=True), True

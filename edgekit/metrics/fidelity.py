@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgekit.runtime.decode import Classification, Detections, Prediction, Segmentation
+from edgekit.runtime.nms import overlaps
 
 Outputs = Sequence[np.ndarray]
 _MOST_DB = 200.0  # stands for no noise at all, which JSON cannot hold
@@ -76,13 +77,6 @@ def agreement(expected: Prediction, actual: Prediction) -> tuple[float, float]:
     if isinstance(expected, Segmentation) and isinstance(actual, Segmentation):
         return float(np.mean(expected.mask == actual.mask)), 1
     if isinstance(expected, Detections) and isinstance(actual, Detections):
-        same = (_overlaps(expected.boxes, actual.boxes) > 0.5) & (expected.classes[:, None] == actual.classes)
+        same = (overlaps(expected.boxes, actual.boxes) > 0.5) & (expected.classes[:, None] == actual.classes)
         return float(same.any(axis=0).sum() + same.any(axis=1).sum()), sum(same.shape)
     return 0, 0
-
-
-def _overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
-    shared = sides.clip(min=0).prod(axis=2)
-    areas = [(boxes[:, 2:] - boxes[:, :2]).prod(axis=1) for boxes in (first, second)]
-    return np.asarray(shared / (areas[0][:, None] + areas[1] - shared + 1e-9))

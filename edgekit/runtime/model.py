@@ -1,5 +1,6 @@
 """A bundle, loaded and ready for frames."""
 
+import logging
 from typing import Any, Dict, List, Optional, Tuple, Union
 
 import numpy as np
@@ -8,7 +9,7 @@ from edgekit.runtime import tail
 from edgekit.runtime.bundle import Bundle, Tensors
 from edgekit.runtime.decode import Decoder, Prediction, split_batch
 from edgekit.runtime.engines import open_engine
-from edgekit.runtime.engines.base import Quantized
+from edgekit.runtime.engines.base import MissingModule, Quantized
 from edgekit.runtime.engines.onnx import OnnxEngine
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.files import PathLike
@@ -28,6 +29,7 @@ class Model:
 
     def __init__(self, bundle: Union[Bundle, PathLike], threads: int = 0, simulate: bool = False) -> None:
         self.bundle = bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle)
+        self.simulated = simulate
         processing, signature = bundle.manifest["processing"], bundle.manifest["signature"]
         deploy = {"inputs": signature["inputs"]} if simulate else bundle.deploy
         self._inputs = deploy["inputs"]
@@ -98,6 +100,18 @@ class Model:
 
     def _batched(self, array: np.ndarray) -> np.ndarray:
         return array if self.batch == 1 else array.repeat(self.batch, axis=0)
+
+
+def open_model(bundle: Bundle, simulate: bool = False) -> Model:
+    """Away from its board, a board's bundle runs as its simulation."""
+    try:
+        return Model(bundle, simulate=simulate)
+    except MissingModule:
+        if simulate or not bundle.path(SIMULATED).exists():  # boards are not sent the simulation
+            raise
+    name = bundle.target["name"]
+    logging.getLogger(__name__).info("This machine is no %s, so its arithmetic is simulated.", name)
+    return Model(bundle, simulate=True)
 
 
 def _decoder(bundle: Bundle, scoring: bool) -> Decoder:

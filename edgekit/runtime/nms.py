@@ -1,4 +1,4 @@
-"""Greedy non-maximum suppression within each class."""
+"""The overlap of boxes, and greedy non-maximum suppression within each class."""
 
 from typing import List
 
@@ -19,7 +19,7 @@ def suppress(
     for start in range(0, len(order), _BLOCK):
         block = order[start : start + _BLOCK]
         rivals = np.concatenate([np.array(kept, np.intp), block])
-        clash = _overlap(boxes[rivals], boxes[block], iou) & (classes[rivals, None] == classes[block])
+        clash = (overlaps(boxes[rivals], boxes[block]) > iou) & (classes[rivals, None] == classes[block])
         beaten, clash = clash[: len(kept)].any(axis=0), clash[len(kept) :]
         for position, index in enumerate(block.tolist()):
             if not beaten[position]:
@@ -30,10 +30,11 @@ def suppress(
     return np.array(kept[:limit], np.intp)
 
 
-def _overlap(first: np.ndarray, second: np.ndarray, iou: float) -> np.ndarray:
+def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[n, m]: the intersection over union of each pair of boxes. Empty boxes overlap nothing."""
     a, b = first.T[:, :, None], np.ascontiguousarray(second.T)
     width = np.maximum(np.minimum(a[2], b[2]) - np.maximum(a[0], b[0]), 0)
     height = np.maximum(np.minimum(a[3], b[3]) - np.maximum(a[1], b[1]), 0)
     shared = width * height
     union = (a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - shared
-    return np.asarray(shared > iou * union)
+    return np.asarray(shared / np.maximum(union, 1e-12))

@@ -1,12 +1,14 @@
 """A prediction as a picture, and as a few lines of JSON."""
 
 import functools
+from pathlib import Path
 from typing import Any, Dict, Sequence, Tuple
 
 import cv2
 import numpy as np
 
 from edgekit.runtime.decode import Classification, Depth, Detections, Prediction, Segmentation
+from edgekit.runtime.errors import ToolError
 
 _TOP = 5
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
@@ -66,13 +68,21 @@ def draw(frame: np.ndarray, prediction: Prediction, classes: Sequence[str] = ())
         )
     picture, described = frame.copy(), summary(prediction, classes)
     if "boxes" not in described:
-        _label(picture, caption(described, 1 if "top" in described else 3), (0, 0), (255, 255, 255))
+        label(picture, caption(described, 1 if "top" in described else 3), (0, 0), (255, 255, 255))
     for item in reversed(described.get("boxes", [])):  # the best is drawn last, on top
         left, top, right, bottom = (int(edge or 0) for edge in item["box"])
         colour = tuple(_palette()[(item["class"] + 1) % 256].tolist())
         cv2.rectangle(picture, (left, top), (right, bottom), colour, max(2, min(frame.shape[:2]) // 300))
-        _label(picture, caption({"boxes": [item]}), (left, top), colour)
+        label(picture, caption({"boxes": [item]}), (left, top), colour)
     return picture
+
+
+def open_video(path: Path, rate: float, picture: np.ndarray) -> cv2.VideoWriter:
+    """An MPEG-4 file for pictures of this one's size."""
+    video = cv2.VideoWriter(str(path), int.from_bytes(b"mp4v", "little"), rate, picture.shape[1::-1])
+    if not video.isOpened():
+        raise ToolError(f"OpenCV cannot write {path}: it lacks an MPEG-4 encoder or the permission.")
+    return video
 
 
 @functools.lru_cache(maxsize=None)
@@ -84,7 +94,7 @@ def _palette() -> np.ndarray:
     return np.asarray(cv2.cvtColor(hsv.astype(np.uint8)[None], cv2.COLOR_HSV2BGR)[0])
 
 
-def _label(picture: np.ndarray, text: str, corner: Tuple[int, int], colour: Tuple[int, ...]) -> None:
+def label(picture: np.ndarray, text: str, corner: Tuple[int, int], colour: Tuple[int, ...]) -> None:
     """Text on a patch of colour: above `corner` if there is room, and inside the picture."""
     scale = max(0.4, min(picture.shape[:2]) / 1000)
     thickness = max(1, round(scale * 1.5))

@@ -14,7 +14,6 @@ import numpy as np
 
 from edgekit.runtime import overlay
 from edgekit.runtime.decode import Depth, Prediction, Segmentation
-from edgekit.runtime.errors import ToolError
 from edgekit.runtime.model import Model
 from edgekit.runtime.sources import Frame, Source
 
@@ -93,9 +92,6 @@ class _Writer:
         if self._video is None:
             stem = "camera" if self._source.live else Path(self._source.where).stem
             path = self._folder / f"{stem}.overlay.mp4"
-            codec = int.from_bytes(b"mp4v", "little")
-            self._video = cv2.VideoWriter(str(path), codec, self._source.rate or 0, picture.shape[1::-1])
+            self._video = overlay.open_video(path, self._source.rate or 0, picture)
             self._cleanup.callback(self._video.release)
-            if not self._video.isOpened():
-                raise ToolError(f"OpenCV cannot write {path}: it lacks an MPEG-4 encoder or the permission.")
         self._video.write(picture)
