@@ -1,0 +1,56 @@
+"""The walks on which the dual-field aid is scored. They were fixed before it was tuned; tune on seeds 0-999."""
+
+from dataclasses import replace
+from math import atan
+
+import numpy as np
+
+from edgekit.data.scenes.walks import TEST_COURSES, Noise, Rig, course, courses
+
+FAR_FIELD_SEEDS = range(920_000, 920_010)
+WALKER_SEEDS = TEST_COURSES[:20]
+
+# Worn at the waist, as in the paper, with the laser on the ground 4 m ahead.
+RIG = Rig(
+    size=(480, 640),
+    fov=1.4,
+    height=1.0,
+    pitch=0.25,
+    rate=5.0,
+    sway=0.015,
+    noise=Noise(laser=0.02, laser_gaps=0.02, laser_reach=20.0),
+    laser_pitch=atan(1 / 4),
+    laser_beams=480,
+)
+WALKER_RIG = replace(RIG, size=(240, 320))
+
+# Scored: every frame after the first second, and in it each pixel whose ray meets ground level in this box.
+WARM_UP_S = 1.0
+AHEAD, ASIDE = (4.0, 13.0), 3.4
+
+
+def open_course(seed):
+    """30 m, with a new paving every 9 to 15 m, shadows, and standing and moving obstacles."""
+    return course(seed, stairs=False, water=False)
+
+
+def barred_course(seed):
+    """Half the clutter, and two fences that each close two thirds of the way, from a random side."""
+    plain, rng = course(seed, clutter=0.5, stairs=False, water=False), np.random.default_rng([seed, 1])
+    width, fences = plain.way.width, []
+    for y in (rng.uniform(9, 12), rng.uniform(21, 24)):
+        fence = courses.random_body(courses.BARRIER, rng.choice([-1, 1]) * width / 6, y, rng)
+        fences.append(replace(fence, size=(width * 2 / 3, *fence.size[1:])))
+    others = [body for body in plain.way.bodies if all(abs(body.y - fence.y) > 3 for fence in fences)]
+    return replace(plain, way=replace(plain.way, bodies=(*others, *fences)))
+
+
+def far_field_truth(view):
+    """The scored pixels' flat indices, where their rays meet ground level, and which of them show ground."""
+    camera = view.camera
+    across, along, up = camera.rays().reshape(3, -1)
+    scale = camera.position[2] / np.maximum(-up, 1e-6)
+    sine, cosine = np.sin(camera.yaw), np.cos(camera.yaw)
+    ahead, left = scale * (along * cosine + across * sine), scale * (along * sine - across * cosine)
+    scored = np.flatnonzero((ahead >= AHEAD[0]) & (ahead <= AHEAD[1]) & (np.abs(left) <= ASIDE))
+    return scored, ahead[scored], view.truth.ground.take(scored)
