@@ -30,15 +30,16 @@ _API = {
     "schema": "edgekit.schemas",
     "verify": "edgekit.release",
 }
+_PACKAGES = ("assist", "zoo")
 
 
 def __getattr__(name: str) -> Any:
-    if name == "zoo":
-        return importlib.import_module("edgekit.zoo")
+    if name in _PACKAGES:
+        return importlib.import_module("edgekit." + name)
     if name not in _API:
         raise AttributeError("module 'edgekit' has no attribute {!r}".format(name))
     return getattr(importlib.import_module(_API[name]), name)
 
 
 def __dir__() -> List[str]:
-    return sorted([*_API, "__version__", "zoo"])
+    return sorted([*_API, *_PACKAGES, "__version__"])

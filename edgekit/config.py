@@ -24,6 +24,7 @@ from pydantic import (
 
 from edgekit.assist.roles import ROLES
 from edgekit.runtime.errors import InputError
+from edgekit.runtime.files import read_text as read_text
 
 CONFIG_NAME = "edgekit.toml"
 DECODERS = ("yolox", "yolov5", "yolov8", "gfl", "fcos", "boxes")
@@ -203,15 +204,6 @@ def load_config(path: Path | None = None) -> Config:
     if path.is_dir():
         path /= CONFIG_NAME
     return validate(Config, read_toml(path), str(path), folder=path.parent.resolve())
-
-
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def read_toml(path: Path) -> dict[str, Any]:

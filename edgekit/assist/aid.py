@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import time
 from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
@@ -22,6 +23,7 @@ from edgekit.runtime.preprocess import Placement
 log = logging.getLogger(__name__)
 
 _REMIND_EVERY_S = 10.0
+_AGAIN_AFTER_S = 3.0  # a sensor that comes and goes must not fill the ear with words
 
 
 class Need(NamedTuple):
@@ -36,7 +38,7 @@ class NoSettings(NamedTuple):
 
 
 class Aid:
-    """A subclass sets the five attributes below and writes `setup` and `process`.
+    """A subclass sets the attributes below and writes `setup` and `process`.
 
         aid = Obstacles([Model("build/yolox-cpu")], settings={"danger": 1.0})
         events = aid.step(observation)
@@ -50,6 +52,7 @@ class Aid:
     name = ""
     needs: Tuple[Need, ...] = ()  # the roles are those of the first one's classes
     sensors: Tuple[str, ...] = ()  # of "depth", "scan" and "points": without any of them, all is unknown
+    optional_sensors: Tuple[str, ...] = ()  # needed only from when the source has first given one
     settings: Any = NoSettings()  # a NamedTuple of defaults: float, int, bool, str, or None for a number
     limits: Limits = {}  # a number with none is at least 0
 
@@ -69,7 +72,10 @@ class Aid:
         self._guard, self._signal, self._beeps = guard.Guard(self.safety), UnknownSignal(), Beeps()
         self._fed: Dict[str, Any] = {}
         self._inner = 0.0
-        self._told: Optional[float] = None  # when "unknown" was last spoken
+        self._told, self._pause = (
+            -math.inf,
+            0.0,
+        )  # when "unknown" was last spoken, and how long until it is again
         self._failure = ""
         self.setup()
 
@@ -159,13 +165,13 @@ class Aid:
             try:
                 with self.stage("safety"):
                     observation = _with_clean_depth(observation)
-                    self._guard.check(observation, self.sensors)
+                    self._guard.check(observation, self.sensors, self.optional_sensors)
                 if self.unknown and self.unknown != "starting":
                     self.forget()
                 events = self.process(observation)
             except Unknown as reason:
                 return [self.cannot_tell(str(reason), observation.time, observation.frame)]
-            self.unknown = self._told = None
+            self.unknown, self._pause = None, _AGAIN_AFTER_S
             for event in events:
                 if event.say:
                     self._beeps.add(event)
@@ -173,9 +179,9 @@ class Aid:
 
     def cannot_tell(self, reason: str, now: float, frame: Optional[int] = None) -> Event:
         """Enter the state "unknown", or stay in it. It is spoken at first, and then now and again."""
-        speak = self._told is None or now - self._told >= _REMIND_EVERY_S
-        self.unknown, self._told = reason, now if speak else self._told
-        say = f"Unknown: {reason}" if speak else None
+        self.unknown, say = reason, None
+        if now - self._told >= self._pause:
+            self._told, self._pause, say = now, _REMIND_EVERY_S, f"Unknown: {reason}"
         return Event("status", UNKNOWN, None, None, say, 0, {"reason": reason}, now, frame, self.name)
 
     def sound(self, count: int) -> np.ndarray:

@@ -17,6 +17,8 @@ class Entry(NamedTuple):
 
 
 AIDS = {
+    "terrain": Entry("terrain", "Terrain", "Sound the way to walk, and stairs, people and vehicles."),
+    "paving": Entry("paving", "Paving", "Steer along tactile paving and over zebra crossings."),
     "obstacles": Entry("obstacles", "Obstacles", "Announce obstacles by clock direction and urgency."),
 }
 

@@ -6,6 +6,7 @@ from typing import Any, Dict, NamedTuple, Optional
 import numpy as np
 
 CLEAR, CAUTION, DANGER, UNKNOWN = STATES = ("clear", "caution", "danger", "unknown")
+COLOURS = {CLEAR: (90, 220, 90), CAUTION: (0, 200, 255), DANGER: (80, 80, 255), UNKNOWN: (255, 130, 230)}
 
 
 class Event(NamedTuple):

@@ -1,6 +1,6 @@
 """The checks that every observation passes before an aid may call anything clear."""
 
-from typing import NamedTuple, Optional, Sequence
+from typing import List, NamedTuple, Optional, Sequence
 
 import cv2
 import numpy as np
@@ -27,11 +27,15 @@ class Guard:
     def __init__(self, safety: Safety) -> None:
         self._safety = safety
         self._image, self._ranges = _Repeats(), _Repeats()
+        self._met: List[str] = []
 
-    def check(self, observation: Observation, sensors: Sequence[str]) -> None:
+    def check(self, observation: Observation, sensors: Sequence[str], optional: Sequence[str]) -> None:
         """Raise Unknown unless the image is usable, and so is one of `sensors` if any is named."""
         if observation.image is not None:
             self._check_image(observation.image, observation.time)
+        if not sensors:  # an aid that can do without one must not carry on, unsaid, when it fails
+            self._met = self._met or [name for name in optional if getattr(observation, name) is not None]
+            sensors = self._met
         if sensors:
             readings = (self._readings(observation, sensor) for sensor in sensors)
             usable = next((sample for sample in readings if sample is not None), None)

@@ -20,7 +20,7 @@ ROLES = {
     "vehicle": "vehicle, car, truck, bus, van, train, tram, motorcycle, motorbike, minibike, bicycle, bike, "
     "scooter, caravan, trailer",
     "upright": "building, wall, fence, pole, sign, signsymbol, sign symbol, traffic sign, traffic light, "
-    "door, house",
+    "door, house, tree, vegetation, plant, bush, hedge",
     "ignore": "sky, ceiling, tie, handbag, cell phone, remote, mouse, keyboard, book, clock, cup, "
     "wine glass, fork, knife, spoon, scissors, toothbrush",
 }

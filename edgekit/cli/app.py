@@ -20,6 +20,7 @@ COMMANDS: list[str] = [
     "verify",
     "matrix",
     "zoo",
+    "assist",
     "schema",
     "targets",
     "doctor",

@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import json
-import signal
 import sys
 from pathlib import Path
 from typing import Any, Dict, Iterator, List, Optional, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from edgekit.runtime import machine, overlay
 from edgekit.runtime.board import timing
 from edgekit.runtime.bundle import PROBE
-from edgekit.runtime.errors import EdgekitError, Exit
+from edgekit.runtime.entry import exit_code_of
 from edgekit.runtime.model import Model
 from edgekit.runtime.predictions import predict_all
 from edgekit.runtime.sources import Source
@@ -25,18 +24,13 @@ Records = Iterator[Dict[str, Any]]
 
 def main(argv: Optional[Sequence[str]] = None) -> int:
     arguments = _parser().parse_args(argv)
-    # As a container's first process, Python would ignore `docker stop`.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(Exit.DONE))
-    try:
-        with Model(arguments.bundle) as model:
-            for record in arguments.action(model, arguments):
-                print(json.dumps(record), flush=True)
-    except (EdgekitError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return int(getattr(error, "exit_code", Exit.BAD_INPUT))
-    except KeyboardInterrupt:
-        return 130
-    return Exit.DONE
+    return exit_code_of(lambda: _print_records(arguments))
+
+
+def _print_records(arguments: argparse.Namespace) -> None:
+    with Model(arguments.bundle) as model:
+        for record in arguments.action(model, arguments):
+            print(json.dumps(record), flush=True)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from edgekit.runtime import decode_boxes
+from edgekit.runtime.class_map import argmax_planes, enlarge, enlarged_argmax
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.nms import suppress
 from edgekit.runtime.preprocess import Placement
@@ -110,7 +111,9 @@ class Decoder:
         planes = planes.astype(np.float32, copy=False)
         if self._size and planes.shape[1] < self._size[0]:
             # Coarse scores are enlarged before the choice, as in training; enlarged ids would be blocky.
-            planes = np.stack([cv2.resize(plane, self._size[::-1]) for plane in planes])
+            if len(planes) > 1:
+                return enlarged_argmax(planes, self._size)
+            planes = enlarge(planes, *self._size)
         if len(planes) > 1:
             return argmax_planes(planes)
         foreground = decode_boxes.as_probability(planes)[0] > self._output["score"]
@@ -168,18 +171,6 @@ def class_planes(tensor: np.ndarray, size: Optional[Tuple[int, int]]) -> np.ndar
             list(tensor.shape)
         )
     )
-
-
-def argmax_planes(planes: np.ndarray) -> np.ndarray:
-    """`planes.argmax(0)`, several times faster: NumPy would first copy the planes into pixel order."""
-    dtype = np.uint8 if len(planes) <= 256 else np.uint16
-    if planes.strides[0] == planes.itemsize:
-        return np.asarray(planes.argmax(0), dtype)
-    best, ids = planes[0].copy(), np.zeros(planes.shape[1:], dtype)
-    for index in range(1, len(planes)):
-        np.maximum(ids, (planes[index] > best).view(np.uint8) * dtype(index), out=ids)
-        np.maximum(best, planes[index], out=best)
-    return ids
 
 
 def probabilities(scores: np.ndarray, logits: bool) -> np.ndarray:

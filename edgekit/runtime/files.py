@@ -1,4 +1,4 @@
-"""Hashing files, writing them whole, and keeping a cache small. Needs no NumPy."""
+"""Hashing and reading files, writing them whole, and keeping a cache small. Needs no NumPy."""
 
 import contextlib
 import hashlib
@@ -7,6 +7,8 @@ import shutil
 import uuid
 from pathlib import Path
 from typing import Union
+
+from edgekit.runtime.errors import InputError
 
 PathLike = Union[str, "os.PathLike[str]"]
 
@@ -19,6 +21,15 @@ def sha256(path: PathLike) -> str:
         for block in iter(lambda: file.read(1 << 20), b""):
             digest.update(block)
     return digest.hexdigest()
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
 def write_whole(path: Path, content: bytes) -> None:

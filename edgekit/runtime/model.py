@@ -36,7 +36,7 @@ class Model:
         self._preprocessor = Preprocessor(processing["image"]) if processing["image"] else None
         self.batch = (signature["inputs"][0]["shape"][0] or 1) if self._preprocessor else 1
         self._decoders: Dict[bool, Decoder] = {}
-        names = [out["name"] for out in (deploy if deploy.get("argmax") else signature)["outputs"]]
+        names = [out["name"] for out in signature["outputs"]]
         constants = bundle.arrays(tail.CONSTANTS) if tail.CONSTANTS in bundle.files else {}
         self.tail = tail.Tail(deploy.get("tail", []), constants, names)
         self.engine = OnnxEngine(bundle, SIMULATED, threads) if simulate else open_engine(bundle, threads)

@@ -54,7 +54,7 @@ class Source:
 
     def _open_capture(self, text: str) -> None:
         self._capture = cv2.VideoCapture(int(text) if text.isdigit() else text)
-        delivered, self._first = self._capture.read()
+        delivered, self.first = self._capture.read()
         if not delivered:
             self._capture.release()
             remedy = "Check that it is connected and free." if self.live else "It may be damaged."
@@ -75,7 +75,7 @@ class Source:
                 logging.getLogger(__name__).warning("%s", error)
 
     def _video(self) -> Iterator[Frame]:
-        delivered, pixels, number = True, self._first, 0
+        delivered, pixels, number = True, self.first, 0
         try:
             while delivered:
                 yield Frame(str(number), pixels)

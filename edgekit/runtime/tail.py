@@ -10,9 +10,11 @@ from typing import Any, Callable, Dict, List, Optional, Sequence
 import numpy as np
 
 from edgekit.runtime.bundle import Tensors
+from edgekit.runtime.class_map import enlarged_argmax
 from edgekit.runtime.errors import InputError
 
 CONSTANTS = "deploy/tail.npz"
+CLASS_MAP = "edgekit.ClassMap"  # a bilinear Resize to `size` and an ArgMax over the channels, in one step
 
 Step = Dict[str, Any]
 Array = np.ndarray
@@ -197,6 +199,7 @@ OPS: Dict[str, Callable[..., Any]] = {
     "Gemm": _gemm,
     "Conv": _pointwise_conv,
     "Resize": _resize,
+    CLASS_MAP: lambda x, size: np.stack([enlarged_argmax(planes, size) for planes in x]),
 }
 
 
