@@ -1,0 +1,129 @@
+"""From a class's pixels to a few straight edges on the ground.
+
+A polygon has a dozen corners where a mask has thousands of pixels, and for so few, plain floats beat NumPy.
+"""
+
+import math
+from typing import List, NamedTuple, Optional, Sequence, Tuple
+
+import cv2
+import numpy as np
+
+from edgekit.assist.observation import Camera
+
+Point = Tuple[float, float]
+Polygon = List[Point]  # columns and rows
+
+RANGE = 12.0  # metres; beyond it, one row of pixels covers too much ground
+
+_SMALLEST = 0.002  # of the view
+_MOST_PIECES = 4
+_BRIDGE = np.ones((5, 1), np.uint8)  # joints between tiles, and stripes that were labelled one by one
+_PITCHES = math.radians(-15), math.radians(80)
+
+
+class Edge(NamedTuple):
+    """In metres to the right and ahead. Walking from `start` to `end`, the shape is on the left."""
+
+    start: Point
+    end: Point
+    border: str  # "near", "far" or "side" where the view ends and the shape may not; else empty
+
+
+def polygons(mask: np.ndarray, classes: Sequence[int]) -> List[Polygon]:
+    """The outlines of the classes' largest pieces, largest first."""
+    if not classes:
+        return []
+    chosen = mask == classes[0]
+    for other in classes[1:]:
+        chosen |= mask == other
+    if np.count_nonzero(chosen) < _SMALLEST * mask.size:
+        return []
+    closed = cv2.morphologyEx(chosen.view(np.uint8), cv2.MORPH_CLOSE, _BRIDGE)
+    contours = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    pieces = sorted(((cv2.contourArea(contour), contour) for contour in contours), key=lambda pair: -pair[0])
+    if pieces[0][0] < _SMALLEST * mask.size:
+        return []
+    return [
+        cv2.approxPolyDP(contour, max(1.2, 0.035 * math.sqrt(area)), True).reshape(-1, 2).tolist()
+        for area, contour in pieces[:_MOST_PIECES]
+        if area > _SMALLEST * mask.size / 8
+    ]
+
+
+def pitch_of(polygon: Polygon, camera: Camera) -> Optional[float]:
+    """The camera's pitch, if the shape shows two long sides: they are parallel, so they meet on the horizon."""
+    sides = [(a, b) for a, b in _pairs(polygon) if not _border(a, b, camera)]
+    least = 0.12 * camera.size[0]
+    lefts, rights = (
+        [s for s in sides if s[1][1] - s[0][1] > least],
+        [s for s in sides if s[0][1] - s[1][1] > least],
+    )
+    if not lefts or not rights:
+        return None
+    left_top, left_foot = max(lefts, key=lambda side: side[1][1])
+    right_foot, right_top = max(rights, key=lambda side: side[0][1])
+    top, foot = max(left_top[1], right_top[1]), min(left_foot[1], right_foot[1])
+    if foot - top < least:
+        return None
+    # A contour runs through its outermost pixels' centres, so the shape is one pixel wider.
+    far, near = (_column(right_top, right_foot, v) - _column(left_top, left_foot, v) + 1 for v in (top, foot))
+    if not 0 < far < 0.85 * near:
+        return None
+    horizon = top - far * (foot - top) / (near - far)
+    pitch = math.atan((camera.cy - horizon) / camera.fy)
+    return pitch if _PITCHES[0] < pitch < _PITCHES[1] and horizon < min(v for _, v in polygon) + 2 else None
+
+
+class Floor:
+    """Flat ground under a camera whose height and pitch are set."""
+
+    def __init__(self, camera: Camera) -> None:
+        self.camera, self._axes, self._height = camera, camera.axes().T.tolist(), camera.height or 0.0
+
+    def edges(self, polygon: Polygon) -> List[Edge]:
+        """The part of the polygon that lies within RANGE."""
+        least, starts = self._height / RANGE, []
+        corners = [(pixel, self._ray(pixel)) for pixel in polygon]
+        for (a, one), (b, two) in zip(corners, corners[1:] + corners[:1]):
+            border, inside = _border(a, b, self.camera), one[2] >= least
+            if inside:
+                starts.append((self._point(one), border))
+            if inside != (two[2] >= least):
+                share = (least - one[2]) / (two[2] - one[2])
+                cut = self._point([p + share * (q - p) for p, q in zip(one, two)])
+                starts.append((cut, "far" if inside else border))
+        return [
+            Edge(start, end, border) for (start, border), (end, _) in zip(starts, starts[1:] + starts[:1])
+        ]
+
+    def pixel(self, point: Point) -> np.ndarray:
+        """The column and row of a point on the ground."""
+        body = np.array([point[1], -point[0], -self._height])
+        return np.asarray(self.camera.project((self.camera.axes() @ body)[None])[0])
+
+    def _ray(self, pixel: Point) -> Tuple[float, float, float]:
+        """To the right, ahead and down."""
+        x, y = (pixel[0] - self.camera.cx) / self.camera.fx, (pixel[1] - self.camera.cy) / self.camera.fy
+        ahead, left, up = [a * x + b * y + c for a, b, c in self._axes]
+        return -left, ahead, -up
+
+    def _point(self, ray: Sequence[float]) -> Point:
+        return ray[0] * self._height / ray[2], ray[1] * self._height / ray[2]
+
+
+def _pairs(polygon: Polygon) -> List[Tuple[Point, Point]]:
+    return list(zip(polygon, polygon[1:] + polygon[:1]))
+
+
+def _column(a: Point, b: Point, row: float) -> float:
+    return a[0] + (b[0] - a[0]) * (row - a[1]) / (b[1] - a[1])
+
+
+def _border(a: Point, b: Point, camera: Camera) -> str:
+    rows, columns = camera.size
+    if a[1] >= rows - 4 <= b[1]:
+        return "near"
+    if a[1] <= 2 >= b[1]:
+        return "far"
+    return "side" if a[0] <= 2 >= b[0] or a[0] >= columns - 3 <= b[0] else ""

@@ -1,0 +1,147 @@
+"""The floor under the user, from depth alone: neither the camera's height nor its tilt need be known."""
+
+import math
+from typing import NamedTuple, Optional, Tuple
+
+import numpy as np
+
+from edgekit.assist.events import Unknown
+from edgekit.assist.terrain.grid import Grid
+
+_SAMPLES = 400
+_FEWEST = 16
+_RANGE = 6.0
+_HEIGHTS = 0.25, 2.1  # from a small robot's camera to a tall person's glasses
+_LANDINGS = 0.1, 4.0
+_FLIGHT_S = 6.0  # how long the steps that are out of view may take
+_STEEPEST = math.cos(math.radians(70))  # the camera's tilt; beyond it, a floor cannot be told from a wall
+_SAME_HEIGHT = 0.1
+_SAME_TILT = math.cos(math.radians(20))
+_RELEARN_AFTER_S = 3.0
+# Triples of places in the list of samples. They lean toward its end: the bottom of the view, at the feet.
+_TRIPLES = 0.9999 * (1 - np.random.RandomState(0).rand(3, 64) ** 2)
+
+
+class Plane(NamedTuple):
+    down: np.ndarray  # the unit normal, in the camera frame
+    height: float  # of the camera
+    noise: float = 0.0  # the spread of heights about the plane, per metre of depth
+
+    def axes(self) -> np.ndarray:
+        """The level directions to the right and ahead, one to a row."""
+        x, y, z = self.down.tolist()
+        return np.array([[y, -x, 0.0], [-x * z, -y * z, 1 - z * z]]) / math.sqrt(1 - z * z)
+
+
+class Ground:
+    """Follows the floor between frames.
+
+    At the edge of a platform the only floor in view is the one below. It must not become the ground, so a
+    plane that is suddenly at another height or tilt is not believed, unless stairs lead to it.
+    """
+
+    def __init__(self) -> None:
+        self.plane: Optional[Plane] = None
+        self.at_edge = False  # a drop was near when the floor was last seen
+        self.in_view = False
+        self.climb = 0  # on stairs: 1 if the floor in view is above the feet, -1 if below
+        self._standing = 0.0  # the camera's height above the feet
+        self._seen, self._stairs = 0.0, -math.inf
+
+    def stairs_near(self, time: float) -> None:
+        self._stairs = time
+
+    def update(self, grid: Grid, depth: np.ndarray, labelled: np.ndarray, time: float) -> Plane:
+        known = self.plane or _mounted(grid)
+        if known and time - self._stairs < _FLIGHT_S:
+            self.plane = self._beyond_stairs(
+                fit_plane(grid, depth * labelled, labelled, known, _LANDINGS), known, time
+            )
+            return self.plane
+        if known and self.climb:
+            known, self.climb, self.at_edge = known._replace(height=self._standing), 0, self.climb < 0
+        found = fit_plane(grid, depth, labelled, known, _HEIGHTS)
+        self.in_view = found is not None and (known is None or self._believes(found, known, time))
+        if self.in_view:
+            self.plane, self._seen = found, time
+        elif found and known and found.down @ known.down > _SAME_TILT:
+            self.plane = found._replace(height=known.height)  # another floor still shows which way is down
+        else:
+            self.plane = known
+        if self.plane is None:
+            raise Unknown("no ground")
+        self._standing = self.plane.height
+        return self.plane
+
+    def _beyond_stairs(self, found: Optional[Plane], known: Plane, time: float) -> Plane:
+        """A flight leaves the view before its last steps are taken. The floor's height tells of them."""
+        self.in_view, self._seen = False, time
+        if found is None or found.down @ known.down < _SAME_TILT:
+            return known
+        rise = self._standing - found.height
+        self.climb = int(math.copysign(1, rise)) if abs(rise) > _SAME_HEIGHT else 0
+        if not self.climb:
+            self._stairs, self.at_edge = -math.inf, False
+        return found
+
+    def _believes(self, found: Plane, known: Plane, time: float) -> bool:
+        if abs(found.height - known.height) < _SAME_HEIGHT:
+            if self.plane is None or found.down @ known.down > _SAME_TILT:
+                return True
+        elif self.at_edge or self.plane is None:
+            return False
+        return time - self._seen > _RELEARN_AFTER_S
+
+
+def fit_plane(
+    grid: Grid, depth: np.ndarray, labelled: np.ndarray, known: Optional[Plane], allowed: Tuple[float, float]
+) -> Optional[Plane]:
+    """RANSAC in inverse depth, where a plane is linear and a stereo camera's noise is even.
+
+    Cells that the network `labelled` ground count for more, as do planes at the `known` height.
+    """
+    cells = np.arange(depth.size // 4, depth.size, (depth.size * 3 // 4 // _SAMPLES) | 1)
+    z = depth.take(cells)
+    cells = cells[(z > 0) & (z < _RANGE)]
+    if len(cells) < _FEWEST:
+        return None
+    z, rays = depth.take(cells), grid.rays.take(cells, axis=1)
+    points = rays * z
+    planes = _planes_through(points.T[(_TRIPLES * len(cells)).astype(np.intp)])
+    heights = 1 / np.maximum(np.sqrt((planes * planes).sum(axis=1)), 1e-6)
+    close = np.abs(planes @ points - 1) * heights[:, None] < 0.015 + 0.008 * z
+    votes = close @ (labelled.take(cells) + np.float32(0.3))
+    votes *= (heights > allowed[0]) & (heights < allowed[1]) & (planes[:, 1] * heights > _STEEPEST)
+    if known:
+        votes *= 1 + 4 * (np.abs(heights - known.height) < _SAME_HEIGHT)
+    best = int(votes.argmax())
+    return _refined(rays, z, close[best]) if votes[best] else None
+
+
+def _planes_through(triples: np.ndarray) -> np.ndarray:
+    """For corners [3, n, 3], each p for which p . point = 1."""
+    a, b = triples[1] - triples[0], triples[2] - triples[0]
+    normals = a[:, [1, 2, 0]] * b[:, [2, 0, 1]] - a[:, [2, 0, 1]] * b[:, [1, 2, 0]]
+    offsets = (normals * triples[0]).sum(axis=1, keepdims=True)
+    return np.asarray(normals / np.where(np.abs(offsets) > 1e-6, offsets, np.float32(np.inf)))
+
+
+def _refined(rays: np.ndarray, z: np.ndarray, inside: np.ndarray) -> Optional[Plane]:
+    rays, inverse = rays.astype(np.float64), 1 / z
+    for _ in range(2):
+        chosen = rays * inside
+        plane = np.linalg.solve(chosen @ rays.T + 1e-9 * np.eye(3), chosen @ inverse)
+        height = 1 / max(math.sqrt(plane @ plane), 1e-6)
+        errors = np.abs(plane @ rays - inverse) * height
+        inside = errors * z < 0.015 + 0.008 * z
+        count = np.count_nonzero(inside)
+        if count < _FEWEST:
+            return None
+    if plane[1] * height < _STEEPEST:
+        return None
+    return Plane(plane * height, height, math.sqrt((errors * errors) @ inside / count))
+
+
+def _mounted(grid: Grid) -> Optional[Plane]:
+    camera = grid.camera
+    return Plane(-camera.axes()[:, 2], camera.height) if camera.height else None
