@@ -18,17 +18,17 @@ CLEARANCE = 0.7  # from the route to anything that stands still, and to water
 _CLEAR_START = 3.5
 
 # The smallest and largest size, whether it is round, its class and its material.
-_Model = tuple[tuple[float, float, float], tuple[float, float, float], bool, Kind, Material]
-BOLLARD: _Model = ((0.15, 0.15, 0.6), (0.25, 0.25, 1.1), True, Kind.OBSTACLE, Material.PAINT)
-POLE: _Model = ((0.12, 0.12, 2.5), (0.2, 0.2, 4.0), True, Kind.OBSTACLE, Material.PAINT)
-TRUNK: _Model = ((0.3, 0.3, 3.0), (0.55, 0.55, 4.0), True, Kind.OBSTACLE, Material.BARK)
-BIN: _Model = ((0.45, 0.45, 0.8), (0.65, 0.65, 1.2), True, Kind.OBSTACLE, Material.PAINT)
-CRATE: _Model = ((0.4, 0.4, 0.3), (1.0, 1.0, 1.1), False, Kind.OBSTACLE, Material.PLANKS)
-BARRIER: _Model = ((1.2, 0.2, 0.8), (2.0, 0.4, 1.2), False, Kind.OBSTACLE, Material.PAINT)
-PERSON: _Model = ((0.45, 0.3, 1.5), (0.6, 0.4, 1.9), True, Kind.PERSON, Material.CLOTH)
-CART: _Model = ((0.6, 1.2, 1.1), (0.9, 1.8, 1.6), False, Kind.VEHICLE, Material.PAINT)
-CAR: _Model = ((1.6, 3.5, 1.4), (1.9, 4.5, 2.0), False, Kind.VEHICLE, Material.PAINT)
-_PUDDLE: _Model = ((0.8, 0.8, 0.01), (1.8, 2.2, 0.01), True, Kind.WATER, Material.RIPPLES)
+Model = tuple[tuple[float, float, float], tuple[float, float, float], bool, Kind, Material]
+BOLLARD: Model = ((0.15, 0.15, 0.6), (0.25, 0.25, 1.1), True, Kind.OBSTACLE, Material.PAINT)
+POLE: Model = ((0.12, 0.12, 2.5), (0.2, 0.2, 4.0), True, Kind.OBSTACLE, Material.PAINT)
+TRUNK: Model = ((0.3, 0.3, 3.0), (0.55, 0.55, 4.0), True, Kind.OBSTACLE, Material.BARK)
+BIN: Model = ((0.45, 0.45, 0.8), (0.65, 0.65, 1.2), True, Kind.OBSTACLE, Material.PAINT)
+CRATE: Model = ((0.4, 0.4, 0.3), (1.0, 1.0, 1.1), False, Kind.OBSTACLE, Material.PLANKS)
+BARRIER: Model = ((1.2, 0.2, 0.8), (2.0, 0.4, 1.2), False, Kind.OBSTACLE, Material.PAINT)
+PERSON: Model = ((0.45, 0.3, 1.5), (0.6, 0.4, 1.9), True, Kind.PERSON, Material.CLOTH)
+CART: Model = ((0.6, 1.2, 1.1), (0.9, 1.8, 1.6), False, Kind.VEHICLE, Material.PAINT)
+CAR: Model = ((1.6, 3.5, 1.4), (1.9, 4.5, 2.0), False, Kind.VEHICLE, Material.PAINT)
+_PUDDLE: Model = ((0.8, 0.8, 0.01), (1.8, 2.2, 0.01), True, Kind.WATER, Material.RIPPLES)
 STANDING = (BOLLARD, POLE, TRUNK, BIN, CRATE, CRATE, BARRIER, PERSON)
 
 
@@ -64,7 +64,7 @@ def course(
     bare = Course(seed, way, _route(width, length, rng), length)
 
     placed: list[Body] = []
-    wanted: list[tuple[_Model, float]] = [(CAR, width / 2)] * int(rng.random() < 0.5)
+    wanted: list[tuple[Model, float]] = [(CAR, width / 2)] * int(rng.random() < 0.5)
     # Some stand where a straight walk leads, and the rest anywhere.
     for spread, number in ((0.4, 3), (width / 2, int(rng.integers(6, 11)))):
         wanted += [
@@ -83,7 +83,7 @@ def course(
     return replace(bare, way=replace(way, bodies=bodies, puddles=puddles, stairs=flights if stairs else ()))
 
 
-def random_body(model: _Model, x: float, y: float, rng: Generator) -> Body:
+def random_body(model: Model, x: float, y: float, rng: Generator) -> Body:
     smallest, largest, is_round, kind, material = model
     width, length, height = (smallest + rng.random() * np.subtract(largest, smallest)).tolist()
     lower, upper = (tuple(colour) for colour in rng.uniform(0.15, 1, (2, 3)).tolist())
@@ -125,11 +125,11 @@ def _daylight(rng: Generator) -> Light:
     return replace(random_light(rng), shade=rng.uniform(0.2, 0.5), foliage=rng.uniform(0.1, 0.45))
 
 
-def _standing(model: _Model, spread: float, length: float, rng: Generator) -> Body:
+def _standing(model: Model, spread: float, length: float, rng: Generator) -> Body:
     return random_body(model, rng.uniform(-spread, spread), rng.uniform(_CLEAR_START, length), rng)
 
 
-def _moving(model: _Model, width: float, length: float, rng: Generator) -> Body:
+def _moving(model: Model, width: float, length: float, rng: Generator) -> Body:
     """Along the walkway; a person may cross it instead."""
     crossing = model is PERSON and rng.random() < 0.3
     across = float(rng.choice([-1, 1])) * rng.uniform(0.55, 0.8) * width

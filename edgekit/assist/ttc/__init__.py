@@ -1,0 +1,1 @@
+"""Time to collision: `readings` of each tracked obstacle, their `history`, and the `aid` that asks SimpleTTC."""
