@@ -1,11 +1,11 @@
 """Random views of a picture: one warp for its geometry, and one matrix for its colours."""
 
-from math import cos, log, pi, radians, sin
+from math import cos, pi, radians, sin
 
 import cv2
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from edgekit.data.maps import IGNORED
 from edgekit.zoo.recipe import Options
@@ -16,7 +16,7 @@ _AROUND_GREY = np.array([[0, -1, 1], [1, 0, -1], [-1, 1, 0]]) / 3**0.5
 
 
 class Augmentation(Options):
-    zoom: tuple[float, float] = (0.8, 1.5)  # least and most magnification
+    zoom: tuple[PositiveFloat, PositiveFloat] = (0.8, 1.5)  # least and most magnification
     squeeze: float = Field(default=0.0, ge=0)  # of height against width, as a share
     rotation: float = Field(default=0.0, ge=0, le=180)  # degrees either way
     shear: float = Field(default=0.0, ge=0)
@@ -47,7 +47,7 @@ def _geometry(
     size: tuple[int, int], source: tuple[int, ...], how: Augmentation, rng: Generator
 ) -> np.ndarray:
     """The [2, 3] matrix from a pixel of the view to its place in the picture."""
-    zoom = np.exp(rng.uniform(log(how.zoom[0]), log(how.zoom[1])))
+    zoom = np.exp(rng.uniform(*np.log(sorted(how.zoom))))
     zooms = zoom * (1 + how.squeeze) ** (rng.uniform(-1, 1) * np.array([0.5, -0.5]))
     angle = radians(rng.uniform(-how.rotation, how.rotation))
     turn = np.array([[cos(angle), -sin(angle)], [sin(angle), cos(angle)]])

@@ -1,7 +1,7 @@
 """ERF-PSPNet: ERFNet's encoder under a pyramid pooling decoder. Layer numbers are the paper's Table 1."""
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -13,7 +13,6 @@ _LAST_RATE = 0.02  # of the first
 
 
 class ErfOptions(SegmenterOptions):
-    batch: PositiveInt = 12
     # The paper's 5e-5 follows ImageNet training. From random weights it would take days.
     rate: float = Field(default=1e-3, gt=0)
     weight_decay: float = Field(default=2e-4, ge=0)

@@ -1,7 +1,7 @@
 """The tactile paving and zebra crossing segmenter: a G-Ghost encoder in a DeepLabv3+ frame."""
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -18,10 +18,10 @@ from edgekit.zoo.segment.segmenter import Network, Segmenter, SegmenterOptions
 
 class PavingOptions(SegmenterOptions):
     size: tuple[int, int] = (192, 256)
-    batch: PositiveInt = 8
+    batch: int = Field(default=8, ge=2)
     rate: float = Field(default=4e-3, gt=0)
     balance: float = Field(default=1.2, gt=1)
-    zoom: tuple[float, float] = (0.75, 1.7)
+    zoom: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.7)
     squeeze: float = Field(default=0.5, ge=0)
     rotation: float = Field(default=12, ge=0, le=180)
     shear: float = Field(default=0.4, ge=0)

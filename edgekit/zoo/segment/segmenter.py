@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
-from pydantic import Field, field_validator
+from pydantic import Field, PositiveFloat, field_validator
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -18,10 +18,11 @@ from edgekit.config import Config, Data, Input, Level
 from edgekit.data.maps import IGNORED
 from edgekit.data.processing import describe_image
 from edgekit.data.samples import some
+from edgekit.data.scenes import CLASSES
 from edgekit.example import TRAINING_SEEDS, write_images
 from edgekit.graph.signature import Signature, TensorSpec
 from edgekit.metrics.tasks import overlap_scores
-from edgekit.runtime.decode import argmax_planes
+from edgekit.runtime.class_map import argmax_planes
 from edgekit.runtime.errors import InputError
 from edgekit.zoo.recipe import RENDERED, Recipe
 from edgekit.zoo.segment import sets
@@ -35,10 +36,12 @@ _SURVEYED = 200  # pictures that class shares and final statistics come from
 
 
 class SegmenterOptions(Augmentation):
+    batch: int = Field(default=12, ge=2)
     size: tuple[int, int] = (240, 320)  # height, width
     classes: list[str] | None = Field(default=None, min_length=2)
     ignore: list[int] = []
     palette: list[tuple[Level, Level, Level]] | None = None
+    shares: list[PositiveFloat] | None = None  # of the samples, for each --data in turn
     balance: float = Field(default=1.02, gt=1)  # c in the class weight 1 / ln(c + share)
     small_start: float = Field(default=0.0, ge=0, le=1)  # the share of training at half the size
 
@@ -67,6 +70,8 @@ class Segmenter(Recipe[OptionsT]):
     _held_out: list[PictureSet]
 
     def load(self, data: Sequence[str], val: Sequence[str]) -> None:
+        if self.options.shares is not None and len(self.options.shares) != len(data):
+            raise InputError(f"`shares` needs one number for each of the {len(data)} --data.")
         training = [self._open(text, sets.TRAINING_SPLITS, TRAINING_SEEDS) for text in data]
         classes = self.options.classes or sets.common_classes(training)
         self.options = self.options.model_copy(update={"classes": classes})
@@ -74,7 +79,7 @@ class Segmenter(Recipe[OptionsT]):
         _require_apart(training, self._held_out)
         for each in self._held_out:
             each.id_table(classes)
-        height, width = (round(length * max(1, self.options.zoom[1])) for length in self.options.size)
+        height, width = (round(length * max(1, *self.options.zoom)) for length in self.options.size)
         self._training = [Pictures(each, classes, (height, width), _MEMORY // len(data)) for each in training]
 
     @property
@@ -83,14 +88,12 @@ class Segmenter(Recipe[OptionsT]):
         return self.options.classes
 
     def batch(self, rng: Generator, progress: float) -> Sequence[Tensor]:
-        # A set's turn comes by the root of its size: thousands of scenes must not drown a few photographs.
-        odds = np.sqrt([len(pictures) for pictures in self._training])
         height, width = self.options.size
         size = (
             (height // 32 * 16, width // 32 * 16) if progress < self.options.small_start else (height, width)
         )
         views = []
-        for choice in rng.choice(len(odds), self.options.batch, p=odds / odds.sum()):
+        for choice in rng.choice(len(self._training), self.options.batch, p=self._shares):
             pictures = self._training[choice]
             picture = pictures[int(rng.integers(len(pictures)))]
             views.append(view(picture, size, self.label_stride, self.options, rng))
@@ -133,19 +136,16 @@ class Segmenter(Recipe[OptionsT]):
         return ["scores"]
 
     def config(self, data: Sequence[str], val: Sequence[str], folder: Path) -> dict[str, Any]:
-        scenes = write_images(folder, self.options.size) if RENDERED in data[:1] else {}
-        places = [Place.of(text, sets.HELD_OUT_SPLITS) for text in _held_out(data, val) if _is_there(text)]
-        # Scoring reads ids as they are, so a set serves only if it numbers the classes as the network does.
-        alike = [place for place in places if (place.names or [])[: len(place.classes)] == place.classes]
-        alike = [place for place in alike if place.classes == self.classes[: len(place.classes)]]
-        paths: dict[str, Any] = (
-            scenes if self.classes == list(sets.CLASSES) else {"calib": scenes.get("calib")}
-        )
-        if source := next((text for text in data if _is_there(text)), None):
+        paths: dict[str, Any] = {}
+        if source := next(filter(_is_there, data), None):
             paths = {"calib": Place.of(source).path}
-        if alike:
-            ignore = [*self.options.ignore, *alike[0].void] or None
-            paths |= {"val": alike[0].path, "labels": None, "ignore": ignore, "palette": self.options.palette}
+        elif RENDERED in data:
+            scenes = write_images(folder, self.options.size)
+            paths = scenes if self.classes == list(CLASSES) else {"calib": scenes["calib"]}
+        places = (Place.of(text, sets.HELD_OUT_SPLITS) for text in _held_out(data, val) if _is_there(text))
+        if place := next((place for place in places if place.is_numbered_as(self.classes)), None):
+            ignore = [*self.options.ignore, *place.void] or None
+            paths |= {"val": place.path, "labels": None, "ignore": ignore, "palette": self.options.palette}
         processing = {"color": "bgr", "mean": [MEAN] * 3, "std": [STD] * 3, "resize": "stretch"}
         return {"task": "segment", "input": processing, "output": {"classes": self.classes}, "data": paths}
 
@@ -159,10 +159,15 @@ class Segmenter(Recipe[OptionsT]):
         return sets.photographs(sets.open_place(place, data, image, count or None), place)
 
     @cached_property
+    def _shares(self) -> np.ndarray:
+        # By default by the root of a set's size: thousands of scenes must not drown a few photographs.
+        odds = np.array(self.options.shares or np.sqrt([len(pictures) for pictures in self._training]))
+        return np.asarray(odds / odds.sum())
+
+    @cached_property
     def _survey(self) -> list[Picture]:
-        odds = np.sqrt([len(pictures) for pictures in self._training])
         survey = []
-        for pictures, count in zip(self._training, np.ceil(_SURVEYED * odds / odds.sum()), strict=True):
+        for pictures, count in zip(self._training, np.ceil(_SURVEYED * self._shares), strict=True):
             indices = np.unique(np.linspace(0, len(pictures) - 1, int(count)).astype(int))
             survey += [pictures[int(index)] for index in indices]
         return [survey[index] for index in np.random.default_rng(0).permutation(len(survey))]

@@ -47,9 +47,10 @@ class Place:
     def void(self) -> list[int]:
         return [index for index, name in enumerate(self.names or ()) if name.lower() in _VOID_NAMES]
 
-    @property
-    def classes(self) -> list[str]:
-        return [name for name in self.names or () if name.lower() not in _VOID_NAMES]
+    def is_numbered_as(self, classes: Sequence[str]) -> bool:
+        """Whether `eval`, which reads ids as they are, can score a network of these classes here."""
+        ids = ids_by_name(self.names or (), classes)
+        return all(ids.get(name) == i or i in self.void for i, name in enumerate(self.names or ()))
 
 
 def root_of(text: str) -> Path:
