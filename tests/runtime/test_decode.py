@@ -2,7 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
-from edgekit.runtime.decode import Decoder, argmax_planes
+from edgekit.runtime.class_map import argmax_planes
+from edgekit.runtime.decode import Decoder
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.nms import suppress
 from edgekit.runtime.preprocess import Placement

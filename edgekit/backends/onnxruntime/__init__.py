@@ -5,7 +5,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from edgekit.backends.folding import fold_argmax, fold_input
+from edgekit.backends.folding import as_class_map_step, final_enlargement, fold_argmax, fold_input
 from edgekit.backends.onnxruntime.qdq import write_qdq
 from edgekit.backends.parsers import deploy_table
 from edgekit.backends.protocol import Backend, Build, Legality, Lowered
@@ -27,7 +27,11 @@ class OnnxRuntime(Backend):
     def lower(self, plan: Plan, processing: dict[str, Any], bundle: Path) -> Lowered:
         model = self.simulate(plan)
         pixels = fold_input(model, processing["image"])
-        deploy = deploy_table(model, fold_argmax(model, processing, ir.DataType.UINT8, _ARGMAX_CLASSES))
+        if enlargement := final_enlargement(model, processing):
+            tail = [as_class_map_step(model, enlargement)]
+            deploy = deploy_table(model, argmax=True) | {"tail": tail}
+        else:
+            deploy = deploy_table(model, fold_argmax(model, processing, ir.DataType.UINT8, _ARGMAX_CLASSES))
         if pixels:
             deploy["inputs"][0]["feed"] = "pixels"
         save(model, bundle / deploy["model"], short_names=True)
