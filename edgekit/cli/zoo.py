@@ -1,7 +1,5 @@
 """`edgekit zoo`."""
 
-import tomllib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,18 +7,15 @@ import typer
 
 from edgekit import zoo
 from edgekit.cli.common import Json, finish, out, print_table
-from edgekit.runtime.errors import InputError
+from edgekit.cli.zoo_options import Settings, parse
+from edgekit.cli.zoo_search import search
 
 if TYPE_CHECKING:
     from edgekit.zoo.catalogue import Listing
     from edgekit.zoo.exporting import Exported
     from edgekit.zoo.training import Trained
 
-app = typer.Typer(help="List, train and export the papers' networks.", rich_markup_mode=None)
-
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One of the network's options.")
-]
+app = typer.Typer(help="List, train, search and export the papers' networks.", rich_markup_mode=None)
 
 
 @app.command("list")
@@ -59,19 +54,7 @@ def export(
     finish(zoo.export(run, output=output, half=half), as_json, _show_exported)
 
 
-def parse(settings: Sequence[str] | None) -> dict[str, Any]:
-    """A value is read as in TOML, or else as plain text."""
-    options = {}
-    for setting in settings or ():
-        key, sign, text = (part.strip() for part in setting.partition("="))
-        if not sign:
-            raise InputError(f"--set takes KEY=VALUE, not {setting!r}.")
-        try:
-            value = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:
-            value = text
-        options[key.lower().replace("-", "_")] = value
-    return options
+app.command()(search)
 
 
 def _show_listing(listing: "Listing") -> None:

@@ -19,6 +19,7 @@ from edgekit.runtime.bundle import sha256
 from edgekit.runtime.errors import InputError
 
 OPSET = 18
+DEFORMABLE_OPSET = 19  # the first with DeformConv. It changes the meaning of nothing in opset 18.
 _SETTINGS = ("mean", "std", "input_size", "crop_pct", "crop_mode", "interpolation")
 
 
@@ -49,10 +50,9 @@ def import_exported(path: Path) -> ir.Model:
     return to_onnx(str(path), load_program(path))
 
 
-def _export_timm(name: str) -> ir.Model:
+def create_timm(name: str, pretrained: bool = True, **options: Any) -> Any:
+    """A timm network in a form that exports, or an error that says what is wrong with its name."""
     import timm
-    import timm.data
-    import torch
 
     if not timm.is_model(name):
         raise InputError(
@@ -65,15 +65,22 @@ def _export_timm(name: str) -> ir.Model:
         )
     if "." in name and name not in known:
         raise InputError(f"timm has no weights named {name!r}. It has {', '.join(known)}.")
+    try:
+        return timm.create_model(name, pretrained=pretrained, exportable=True, **options).eval()
+    except OSError as error:
+        raise _refused(name, error) from error
 
+
+def _export_timm(name: str) -> ir.Model:
+    import timm
+    import timm.data
+    import torch
+
+    network = create_timm(name)
     config = vars(timm.get_pretrained_cfg(name))
     notes = {"timm.pretrained_cfg": json.dumps({key: config[key] for key in _SETTINGS})}
     if config["hf_hub_id"] and not config["hf_hub_filename"]:
         notes |= {"timm.hub_id": config["hf_hub_id"], "timm.weights": _hub_weights_hash(config["hf_hub_id"])}
-    try:
-        network = timm.create_model(name, pretrained=True, exportable=True).eval()
-    except OSError as error:
-        raise _refused(name, error) from error
     if subset := timm.data.imagenet_info.infer_imagenet_subset(network):
         info: Any = timm.data.imagenet_info.ImageNetInfo(subset)
         classes = [f"{key} {info.label_name_to_description(key)}" for key in info.label_names()]
@@ -103,6 +110,8 @@ def to_onnx(source: str, network: Any, **options: Any) -> ir.Model:
     # The nodes' metadata holds stack traces, with paths from the exporting machine.
     model = ClearMetadataAndDocStringPass()(program.model).model
     _name_layers(model.graph)
+    if any(node.op_type == "DeformConv" for node in model.graph):
+        model.opset_imports[""] = DEFORMABLE_OPSET
     return model
 
 

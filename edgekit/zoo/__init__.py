@@ -1,4 +1,4 @@
-"""The papers' networks: `list`, `train` and `export`. All but `list` need the `torch` extra."""
+"""The papers' networks: `list`, `train`, `search` and `export`. All but `list` need the `torch` extra."""
 
 import importlib
 from typing import Any
@@ -9,6 +9,7 @@ _API = {
     "list": "edgekit.zoo.catalogue",
     "train": "edgekit.zoo.training",
     "export": "edgekit.zoo.exporting",
+    "search": "edgekit.zoo.nas.searching",
 }
 
 

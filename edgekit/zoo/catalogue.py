@@ -24,6 +24,7 @@ class Entry:
 NETWORKS = (
     Entry("erf-pspnet", "segment", "jetson-tx1", "Terrain classes at 320x240", "segment.erf_pspnet"),
     Entry("paving", "segment", "atlas310", "Tactile paving and zebra crossings", "segment.paving"),
+    Entry("fcos", "detect", "zcu102", "Obstacle boxes, with a plain or a searched decoder", "fcos.recipe"),
 )
 
 

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from edgekit import progress
 from edgekit.data.threads import ahead
 from edgekit.runtime.errors import InputError
-from edgekit.zoo.recipe import Recipe
+from edgekit.zoo.recipe import Lesson
 
 _SAVE_EVERY = 30.0  # seconds
 _MAX_GRADIENT = 10.0
@@ -41,7 +41,7 @@ def best_device() -> torch.device:
 
 
 def fit(
-    recipe: Recipe[Any],
+    recipe: Lesson[Any],
     network: nn.Module,
     optimiser: torch.optim.Optimizer,
     clock: Clock,
@@ -73,7 +73,7 @@ def fit(
     network.eval()
 
 
-def _batches(recipe: Recipe[Any], clock: Clock, seed: int) -> Iterator[Sequence[Tensor]]:
+def _batches(recipe: Lesson[Any], clock: Clock, seed: int) -> Iterator[Sequence[Tensor]]:
     steps = range(clock.step, clock.steps) if clock.steps else count(clock.step)
     return ahead(partial(recipe.batch, np.random.default_rng([seed, i]), clock.progress(i)) for i in steps)
 

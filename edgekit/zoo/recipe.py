@@ -27,22 +27,13 @@ class Options(BaseModel):
 OptionsT = TypeVar("OptionsT", bound=Options)
 
 
-class Recipe(ABC, Generic[OptionsT]):
-    option_type: ClassVar[type[Options]] = Options
-    steps: ClassVar[int]  # of a training with neither --steps nor --minutes
+class Lesson(ABC, Generic[OptionsT]):
+    """What the loop alone needs."""
+
     half_precision: ClassVar[bool] = True  # train in bfloat16 where the processor is quick at it
-    input_names: ClassVar[Sequence[str]] = ("image",)
 
     def __init__(self, options: OptionsT) -> None:
         self.options = options
-
-    @abstractmethod
-    def load(self, data: Sequence[str], val: Sequence[str]) -> None:
-        """Open the data to train and to score on. Puts what they decide, such as classes, into `options`."""
-
-    @abstractmethod
-    def network(self, pretrained: bool) -> nn.Module:
-        """Needs no data. `pretrained` is false where stored weights are about to be loaded."""
 
     @abstractmethod
     def batch(self, rng: Generator, progress: float) -> Sequence[Tensor]:
@@ -63,6 +54,20 @@ class Recipe(ABC, Generic[OptionsT]):
     def schedule(self, progress: float) -> float:
         """The learning rate's share of its highest, as `progress` goes from 0 to 1."""
         return min(0.05 + progress / _WARM_UP, 1.0, 1.5 * (1 - progress))
+
+
+class Recipe(Lesson[OptionsT]):
+    option_type: ClassVar[type[Options]] = Options
+    steps: ClassVar[int]  # of a training with neither --steps nor --minutes
+    input_names: ClassVar[Sequence[str]] = ("image",)
+
+    @abstractmethod
+    def load(self, data: Sequence[str], val: Sequence[str]) -> None:
+        """Open the data to train and to score on. Puts what they decide, such as classes, into `options`."""
+
+    @abstractmethod
+    def network(self, pretrained: bool) -> nn.Module:
+        """Needs no data. `pretrained` is false where stored weights are about to be loaded."""
 
     def settle(self, network: Any) -> None:
         """Last changes to a trained network, from the training data alone."""

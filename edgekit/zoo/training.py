@@ -52,7 +52,7 @@ def train(
     folder = Path(output or Path("runs", name))
     _check_request(folder, steps, minutes, seed)
     recipe = make_recipe(name, options or {})
-    places, held_out = _absolute(data), _absolute(val)
+    places, held_out = absolute_places(data), absolute_places(val)
     recipe.load(places, held_out)
     clock = Clock(steps or (None if minutes else recipe.steps), minutes)
     run = Run(name, recipe.options.model_dump(mode="json"), places, held_out, seed, clock)
@@ -91,6 +91,10 @@ def _check_request(folder: Path, steps: int | None, minutes: float | None, seed:
         raise InputError(f"--steps should be at least 1, not {steps}.")
     if minutes is not None and not 0 < minutes < float("inf"):
         raise InputError(f"--minutes should be above 0, not {minutes}.")
+    check_run_folder(folder, seed)
+
+
+def check_run_folder(folder: Path, seed: int) -> None:
     if not 0 <= seed < 2**31:
         raise InputError(f"--seed should be from 0 to {2**31 - 1}, not {seed}.")
     parent = next(path for path in (folder, *folder.absolute().parents) if path.exists())
@@ -98,7 +102,7 @@ def _check_request(folder: Path, steps: int | None, minutes: float | None, seed:
         raise InputError(f"Cannot write {folder}: {parent} is not a writable folder. Give -o another one.")
 
 
-def _absolute(places: Places) -> list[str]:
+def absolute_places(places: Places) -> list[str]:
     """So that a run can be resumed and exported from any folder. `NAMES=PATH` keeps its names."""
     made = []
     for place in map(os.fspath, [places] if isinstance(places, str | os.PathLike) else places):

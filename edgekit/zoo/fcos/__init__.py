@@ -1,0 +1,1 @@
+"""FCOS on an EfficientNet, with the plain decoder or a searched one."""

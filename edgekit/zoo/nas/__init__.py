@@ -1,0 +1,1 @@
+"""The architecture search for FCOS's decoder."""
