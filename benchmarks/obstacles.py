@@ -187,10 +187,10 @@ class Listener:
     def hear(self, view, found, bodies, boxes):
         nothing = Detections(np.zeros((0, 4)), np.zeros(0), np.zeros(0, int))
         for event in self.aid.step(observe(view, depth=self.depth), detect=found if self.boxes else nothing):
-            if event.state in ("caution", "danger"):
+            if event.kind == "obstacle":
                 index = owner(event.details["box"], boxes)
                 body = None if index is None else bodies[index]
-                self.said[body] += bool(event.say)
+                self.said[body] += 1
                 if event.state == "danger":
                     self.stops.setdefault(body, view.time)
 

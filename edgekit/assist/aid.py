@@ -29,8 +29,9 @@ _AGAIN_AFTER_S = 3.0  # a sensor that comes and goes must not fill the ear with 
 class Need(NamedTuple):
     """A bundle that an aid runs. Bundles are told apart by their task, so users give them in any order."""
 
-    task: str  # "segment", "detect" or "depth"
+    task: str  # as in edgekit.toml
     required: bool = True
+    frames: bool = True  # it reads frames, not ready tensors
 
 
 class NoSettings(NamedTuple):
@@ -152,7 +153,8 @@ class Aid:
         for index, (bundle, task) in enumerate(zip(bundles, tasks)):
             if task not in [need.task for need in cls.needs] or task in tasks[:index]:
                 raise InputError(f"{takes}, so it cannot use {bundle.folder}, whose task is {task}.")
-            if not bundle.manifest["processing"]["image"]:
+            reads_frames = any(need.frames for need in cls.needs if need.task == task)
+            if reads_frames and not bundle.manifest["processing"]["image"]:
                 raise InputError(f"{bundle.folder} cannot read frames. Set [input] and compile it again.")
         if complete and any(need.required and need.task not in tasks for need in cls.needs):
             raise InputError(f"{takes}. Make one with `edgekit compile`.")

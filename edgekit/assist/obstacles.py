@@ -1,16 +1,16 @@
-"""The obstacles aid: each detected object is announced once, and again only if it grows more urgent."""
+"""The obstacles aid: each detected object is announced once, and again only when it is about to be hit."""
 
-import collections
 import math
-from typing import Any, Deque, Dict, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Tuple
 
 import cv2
 import numpy as np
 
 from edgekit.assist.aid import Aid, Need
+from edgekit.assist.approach import Approach
 from edgekit.assist.events import CAUTION, CLEAR, COLOURS, DANGER, Event, clock
-from edgekit.assist.observation import Observation
-from edgekit.assist.ranging import box_depths, depth_from_size, facing_surface, usual_size
+from edgekit.assist.observation import Camera, Observation
+from edgekit.assist.ranging import Size, box_depths, depth_from_size, facing_surface, usual_size
 from edgekit.assist.roles import GROUND
 from edgekit.assist.tracking import Track, Tracker
 from edgekit.runtime import overlay
@@ -19,15 +19,15 @@ from edgekit.runtime.errors import InputError
 from edgekit.runtime.nms import overlaps
 
 URGENCIES = ("none", "low", "medium", "high")  # by vibration level
+_LOW, _MEDIUM, _HIGH = 1, 2, 3
 _STATES = (CLEAR, CAUTION, CAUTION, DANGER)
 
 _UNNAMED = -1  # the class of what depth shows in the path and the detector does not know
-_SURE = 0.6  # a detection with this score needs no second look
-_CONFIRM_HITS, _CONFIRM_S = 2, 0.09
-_WINDOW_S, _LEAST_WINDOW_S = 1.0, 0.3  # of an object's past, from which its speed is taken
-_LEAST_SPEED = 0.3
+_SURE, _FAINT = 0.6, 0.4  # scores: a sure detection needs no second look, and a faint one needs several
+_STEADY, _FAINT_STEADY = (2, 0.09), (4, 0.5)  # detections and seconds, before an object is announced
+_SPECKLE = 0.02  # the share of an image up to which a box may hold nothing but a speckle of depth
 _HOLD_S = 0.6  # before an urgency may fall
-_REARM_S = 5.0  # an object that was less urgent for this long may be announced again
+_REARM_S = 3.0  # an object that was less urgent for this long is announced when it is high again
 _MEMORY_S = 4.0  # for which an object that was lost is known when it comes back
 _HEARTBEAT_S = 1.0
 
@@ -41,15 +41,17 @@ class Settings(NamedTuple):
 
 
 class _Object:
-    """What the aid knows of a track. Places are metres forward and to the right."""
+    """What the aid knows of a track."""
 
-    def __init__(self, track: Track, name: str) -> None:
-        self.track, self.name, self.ranging = track, name, ""
-        self.bearing = self.distance = self.half_width = 0.0
+    def __init__(self, track: Track) -> None:
+        self.track, self.name, self.ranging = track, "", ""
+        self.bearing = self.distance = 0.0
+        self.direction = 0.0  # its bearing, with the camera's turning taken out
+        self.approach = Approach()
+        self.reading, self.read_at = math.nan, -math.inf  # the last depth, and when one was last trusted
         self.contact: Optional[float] = None  # seconds, if it is on course to hit
-        self.level = self.announced = 0
-        self.held_at = self.announced_held_at = -math.inf
-        self.past: Deque[Tuple[float, float, float]] = collections.deque()  # time, distance, heading
+        self.level, self.announced = 0, False
+        self.held_at = self.high_at = -math.inf  # when it last earned its level, and was last high
 
 
 class Obstacles(Aid):
@@ -77,11 +79,14 @@ class Obstacles(Aid):
             detections, surface = self._with_surface(observation, detections)
         with self.stage("tracking"):
             tracks = self._tracker.update(observation.time, detections, observation.image)
-            self._heading -= math.degrees(math.atan(self._tracker.shift[0] / observation.camera.fx))
+            self._heading -= math.atan(self._tracker.shift[0] / observation.camera.fx)
             self._follow(tracks, observation.time)
         with self.stage("ranging"):
             seen = [self._objects[track.id] for track in tracks if track.seen]
-            self._locate(seen, observation, surface)
+            depths = box_depths(observation, np.array([each.track.box for each in seen])).tolist()
+            for each, depth in zip(seen, depths):
+                unnamed = each.track.label == _UNNAMED and surface > 0
+                self._locate(each, observation, surface if unnamed else depth)
         with self.stage("urgency"):
             announced = [self._judge(each, observation.time) for each in seen if _is_confirmed(each)]
             events = sorted(filter(None, announced), key=lambda event: -event.priority)
@@ -104,77 +109,79 @@ class Obstacles(Aid):
         """The detections that are obstacles, and what depth shows in the path if it is none of them."""
         wanted = np.array([label not in self._ignored for label in detections.classes], bool)
         boxes, scores, labels = (np.asarray(part)[wanted] for part in detections)
-        boxes = boxes.reshape(-1, 4)
+        whole = ~_is_part(boxes.reshape(-1, 4), scores, labels)
+        boxes, scores, labels = boxes.reshape(-1, 4)[whole], scores[whole], labels[whole]
         surface = facing_surface(observation, self.settings.width, self.settings.caution)
         if surface:
             box, depth = surface
             touching = boxes[overlaps(box[None], boxes)[0] > 0]
             if not any(abs(other - depth) < 0.7 for other in box_depths(observation, touching)):
-                found = np.vstack([boxes, box]), np.append(scores, _SURE), np.append(labels, _UNNAMED)
+                score = _SURE if _share(observation.camera, box) > _SPECKLE else _FAINT
+                found = np.vstack([boxes, box]), np.append(scores, score), np.append(labels, _UNNAMED)
                 return Detections(*found), depth
         return Detections(boxes, scores, labels), math.nan
 
     def _follow(self, tracks: List[Track], now: float) -> None:
         known = self._objects
-        self._objects = {track.id: known.pop(track.id, None) or _Object(track, "") for track in tracks}
+        self._objects = {track.id: known.pop(track.id, None) or _Object(track) for track in tracks}
         lost = [*self._lost, *(each for each in known.values() if each.announced)]
         self._lost = [each for each in lost if now - each.track.last_seen < _MEMORY_S]
 
-    def _locate(self, objects: List[_Object], observation: Observation, surface: float) -> None:
-        camera, boxes = observation.camera, np.array([each.track.box for each in objects]).reshape(-1, 4)
-        rays = camera.rays((boxes[:, 0] + boxes[:, 2]) / 2, (boxes[:, 1] + boxes[:, 3]) / 2).tolist()
-        for each, (forward, left, _), depth in zip(objects, rays, box_depths(observation, boxes).tolist()):
-            label, box, ranging = each.track.label, each.track.box, "sensor"
-            each.name = "obstacle" if label == _UNNAMED else self.roles.name(label).partition(",")[0]
-            depth = surface if label == _UNNAMED and surface > 0 else depth
-            if math.isnan(depth):
-                size = usual_size(each.name, self.roles.role(label))
-                depth, ranging = depth_from_size(camera, box, size), "size" if size else "guess"
-            if ranging != each.ranging:  # the step between two methods is no motion
-                each.past.clear()
-            each.ranging, each.bearing = ranging, math.degrees(math.atan2(-left, forward))
-            each.distance = depth * math.hypot(forward, left)
-            each.half_width = float(box[2] - box[0]) / 2 * depth / camera.fx
-            each.past.append((observation.time, each.distance, each.bearing + self._heading))
-            while observation.time - each.past[0][0] > _WINDOW_S:
-                each.past.popleft()
+    def _locate(self, each: _Object, observation: Observation, depth: float) -> None:
+        """`depth` is a sensor's, or NaN."""
+        label, box, ranging = each.track.label, each.track.box, "sensor"
+        each.name = "obstacle" if label == _UNNAMED else self.roles.name(label).partition(",")[0]
+        size = usual_size(each.name, self.roles.role(label))
+        estimate = depth_from_size(observation.camera, box, size)
+        # A speckle can fill a small box, so there a reading needs support: the last one, or the usual size.
+        trusted = _share(observation.camera, box) > _SPECKLE or observation.depth is None
+        trusted = trusted or abs(depth - each.reading) < 0.2 * depth or (bool(size) and depth > estimate / 2)
+        each.reading = depth
+        if trusted and depth > 0:
+            each.read_at = observation.time
+        elif observation.time - each.read_at < _HOLD_S:
+            return
+        else:
+            depth, ranging = estimate, "size" if size else "guess"
+        if ranging != each.ranging:  # the step between two methods is no motion
+            each.ranging, each.approach = ranging, Approach()
+        forward, middle, left, right = _place(observation.camera, box, depth, size)
+        each.bearing, each.distance = math.degrees(math.atan2(middle, forward)), math.hypot(middle, forward)
+        each.direction = each.bearing + math.degrees(self._heading)
+        each.approach.add(observation.time, self._heading, forward, left, right)
 
     def _judge(self, each: _Object, now: float) -> Optional[Event]:
         level = self._level(each)
         if level >= each.level or now - each.held_at > _HOLD_S:
             each.level, each.held_at = level, now
         if each.level and not each.announced:
-            self._recognise(each, now)
-        if each.level >= each.announced or now - each.announced_held_at > _REARM_S:
-            risen, each.announced_held_at = each.level > each.announced, now
-            each.announced = max(each.level, min(each.announced, 1))
-            if risen:
-                return _event("obstacle", each)._replace(say=_words(each), priority=_priority(each))
-        return None
+            each.announced = self._was_announced(each)
+        news = each.level > 0 and not each.announced
+        if each.level == _HIGH:
+            news, each.high_at = now - each.high_at > _REARM_S, now
+        each.announced = each.announced or news
+        return _event("obstacle", each)._replace(say=_words(each), priority=_priority(each)) if news else None
 
     def _level(self, each: _Object) -> int:
-        settings, angle = self.settings, math.radians(each.bearing)
-        reach = settings.width / 2 + each.half_width
-        in_path = abs(each.distance * math.sin(angle)) < reach
-        each.contact = _contact(each, self._heading, reach)
+        settings = self.settings
+        in_path, each.contact = each.approach.in_path(settings.width), each.approach.contact(settings.width)
         # A vehicle cannot stop or swerve as a person does.
         warning = settings.warning * (1.5 if self.roles.role(each.track.label) == "vehicle" else 1)
         contact = math.inf if each.contact is None else each.contact
         if (in_path and each.distance <= settings.danger) or contact <= warning:
-            return 3
+            return _HIGH
         if each.distance <= (settings.caution if in_path else settings.danger) or contact <= 2 * warning:
-            return 2
-        return int(each.distance <= settings.range)
+            return _MEDIUM
+        return _LOW if each.distance <= settings.range else 0
 
-    def _recognise(self, each: _Object, now: float) -> None:
+    def _was_announced(self, each: _Object) -> bool:
         """An object that was hidden for a moment has a new track, but is not news."""
         for old in self._lost:
-            _, distance, heading = old.past[-1]
-            alike = old.name == each.name and 2 / 3 < each.distance / distance < 1.5
-            if alike and abs(each.bearing + self._heading - heading) < 15:
-                each.announced, each.announced_held_at = min(old.announced, 2), now  # danger is always news
+            alike = old.name == each.name and 2 / 3 < each.distance / old.distance < 1.5
+            if alike and abs(each.direction - old.direction) < 15:
                 self._lost.remove(old)
-                return
+                return True
+        return False
 
     def _status_events(self, now: float) -> List[Event]:
         """The most urgent object, for a vibration motor: on every change, and once a second."""
@@ -192,26 +199,38 @@ class Obstacles(Aid):
 
 def _is_confirmed(each: _Object) -> bool:
     track = each.track
-    steady = track.hits >= _CONFIRM_HITS and track.last_seen - track.first_seen >= _CONFIRM_S
+    hits, seconds = _STEADY if track.score >= _FAINT else _FAINT_STEADY
+    steady = track.hits >= hits and track.last_seen - track.first_seen >= seconds
     return steady or track.score >= _SURE or each.level > 0
 
 
-def _contact(each: _Object, heading: float, reach: float) -> Optional[float]:
-    """Seconds until it draws level, if it keeps its course and will then be within `reach` of the wearer."""
-    if len(each.past) < 4 or each.past[-1][0] - each.past[0][0] < _LEAST_WINDOW_S:
-        return None
-    times, distances, headings = np.array(each.past).T
-    times, angles = times - times[-1], np.radians(headings - heading)
-    places = np.array([distances * np.cos(angles), distances * np.sin(angles)])
-    centred = times - times.mean()
-    speeds = places @ centred / (centred @ centred)
-    now = places.mean(axis=1) - speeds * times.mean()
-    misses = places[0] - now[0] - speeds[0] * times
-    doubt = math.sqrt(misses @ misses / (len(times) - 2) / (centred @ centred))
-    if -speeds[0] < max(_LEAST_SPEED, 4 * doubt):
-        return None
-    seconds = max(0.0, float(now[0] / -speeds[0]))
-    return seconds if abs(now[1] + speeds[1] * seconds) < reach else None
+def _share(camera: Camera, box: np.ndarray) -> float:
+    return float((box[2] - box[0]) * (box[3] - box[1]) / (camera.size[0] * camera.size[1]))
+
+
+def _place(camera: Camera, box: np.ndarray, depth: float, size: Optional[Size]) -> Tuple[float, ...]:
+    """Metres forward, and to the right for its middle and its two edges."""
+    x0, y0, x1, y1 = box.tolist()
+    rays = camera.rays([x0, x1], (y0 + y1) / 2) * depth
+    (forward, _), (left, right) = rays[:, 0].tolist(), (-rays[:, 1]).tolist()
+    # A long object to one side shows its flank, so the box's inner edge is its far end.
+    flank = 1 + (max(0.0, size[1] - (right - left)) / depth if size else 0.0)
+    return (
+        forward,
+        (left + right) / 2,
+        left * flank if left > 0 else left,
+        right * flank if right < 0 else right,
+    )
+
+
+def _is_part(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Detectors also find, faintly, pieces of what they have found whole."""
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    fit = overlaps(boxes, boxes)
+    inside = fit / (1 + fit) * (areas[:, None] + areas) > 0.8 * areas[:, None]
+    return np.asarray(
+        (scores < _FAINT) & (inside & (labels[:, None] == labels) & (scores >= _SURE)).any(axis=1)
+    )
 
 
 def _priority(each: _Object) -> int:
@@ -237,7 +256,7 @@ def _event(kind: str, each: _Object) -> Event:
 
 def _words(each: _Object) -> str:
     words = f"{each.name}, {clock(each.bearing)} o'clock"
-    if each.level == 3:
+    if each.level == _HIGH:
         return f"Stop, {words}"
     metres = max(1, math.floor(each.distance + 0.25))  # rather too near than too far
     about = "about " * (each.ranging == "size")

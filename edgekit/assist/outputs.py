@@ -175,7 +175,9 @@ class _Video:
         spoken = [event for event in events if event.say]
         self._said = max(spoken, key=lambda e: (STATES.index(e.state), e.priority), default=self._said)
         words = (
-            self._said.say if now - self._said.time <= _CAPTION_S and self._said.state != UNKNOWN else None
+            self._said.say
+            if now - self._said.time <= _CAPTION_S and self._said.state == self._state
+            else None
         )
         reasons = [(event.details or {}).get("reason") for event in events if event.state == UNKNOWN]
         text = "  ".join(

@@ -9,7 +9,7 @@ from edgekit.assist.observation import Camera, Observation
 
 _MARGIN = 0.2  # of a box, on each side, is mostly background or ground
 _NEAR_SHARE = 0.25  # of the readings lie nearer than the object's depth: a few may be speckles
-_FEWEST = 4
+_FEWEST, _AGREEING = 4, 0.2  # readings, and their share of the box
 _ACROSS = 24  # readings taken across a box, at most
 
 Size = Tuple[float, float]  # metres: the usual height, and the most that it measures across from any side
@@ -63,12 +63,15 @@ def _in_depth(depth: np.ndarray, size: Tuple[int, int], boxes: np.ndarray) -> Li
     ]
 
 
-def _near_side(values: np.ndarray) -> float:
-    values = values[values > 0]
+def _near_side(samples: np.ndarray) -> float:
+    values = samples[samples > 0]
     if len(values) < _FEWEST:
         return math.nan
     rank = int(len(values) * _NEAR_SHARE)
-    return float(np.partition(values, rank)[rank])
+    depth = float(np.partition(values, rank)[rank])
+    # Beyond a sensor's reach, its only readings are speckles, which are few or disagree.
+    agreeing = np.count_nonzero(np.abs(values - depth) < 0.25 * depth)
+    return depth if agreeing >= max(_FEWEST, _AGREEING * samples.size) else math.nan
 
 
 def usual_size(name: str, role: Optional[str]) -> Optional[Size]:

@@ -12,12 +12,12 @@ from edgekit.runtime.nms import overlaps, suppress
 
 # A detection goes to the track that it fits best. For those left over, boxes are grown by these shares of
 # their size on each side, since a new or fast object may not overlap its last box at all.
-_ROUNDS = ((0.0, 0.3), (0.3, 0.25), (1.0, 0.2))  # growth, and the least overlap
+_ROUNDS = ((0.0, 0.2), (0.4, 0.25), (1.0, 0.3))  # growth, and the least overlap
 _OTHER_CLASS = 0.5  # weighs the overlap with a box of another class: detectors waver between car and truck
 _SAME_OBJECT = 0.8  # two boxes that overlap this much are one object under two names
 
 # In sizes of the box: a detector's error, a new object's speed a second, and its change a second.
-_ERROR, _SPEED, _ACCELERATION = 0.05, 2.0, 2.0
+_ERROR, _SPEED, _ACCELERATION = 0.05, 1.5, 1.0
 _THUMBNAIL = 128, 64
 _LEAST_RESPONSE = 0.2
 
@@ -87,15 +87,18 @@ class Tracker:
 
     def _match(self, boxes: np.ndarray, labels: np.ndarray) -> Dict[int, Track]:
         owners: Dict[int, Track] = {}
-        expected = np.array([track.box for track in self.tracks])
+        expected = np.array([track.box for track in self.tracks]).reshape(-1, 4)
         same_class = np.array([track.label for track in self.tracks])[:, None] == labels
         weights = np.where(same_class, 1.0, _OTHER_CLASS)
+        # A box's height changes less than its width does when the object turns or is partly hidden.
+        ratios = (expected[:, 3] - expected[:, 1])[:, None] / (boxes[:, 3] - boxes[:, 1])
+        claims = np.minimum(ratios, 1 / ratios)
         for growth, least in _ROUNDS:
             if len(owners) == min(weights.shape):
                 break
             fit = overlaps(_grown(expected, growth), _grown(boxes, growth)) * weights
             rows, columns = np.nonzero(fit >= least)
-            for pair in np.argsort(-fit[rows, columns], kind="mergesort"):
+            for pair in np.argsort(-(fit * claims)[rows, columns], kind="mergesort"):
                 row, column = int(rows[pair]), int(columns[pair])
                 if weights[row, column]:
                     owners[column] = self.tracks[row]
