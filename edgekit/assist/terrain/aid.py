@@ -17,6 +17,7 @@ from edgekit.assist.terrain.ground import Ground
 from edgekit.assist.terrain.instances import Instance, find_instances
 from edgekit.assist.terrain.line import DROP, REACH, Tracer, road_edge
 from edgekit.assist.terrain.steering import STOP, Steering, Way
+from edgekit.assist.terrain.underfoot import Underfoot
 
 _KINDS = {
     **dict.fromkeys(GROUND, survey.GROUND),
@@ -29,7 +30,7 @@ _KINDS = {
 }
 _CLIMBS = {1: "up", -1: "down", 0: None}
 _DANGER = 1.5  # metres
-_FULL_PACE = 3.0  # the free metres at which the user need not slow down
+_ON_STAIRS = 0.6  # of full pace
 
 
 class Settings(NamedTuple):
@@ -80,6 +81,7 @@ class Terrain(Aid):
                 drops = line.points[line.causes == DROP, 1]
                 self._ground.at_edge = np.count_nonzero(drops < view.nearest + 1) > grid.shape[1] // 4
         with self.stage("steering"):
+            line = self._underfoot.recall(line, view.nearest, observation.time)
             self._way = way = self._steering.choose(line, road_edge(view), observation.time)
         if way.cause == "unseen" and way.free < view.nearest + STOP:
             raise Unknown("no depth ahead")
@@ -98,6 +100,7 @@ class Terrain(Aid):
             self._grid, self._ground, self._tracer = Grid(camera), Ground(), Tracer()
             half_view = math.degrees(math.atan(camera.size[1] / 2 / camera.fx))
             self._steering = Steering(half_view, self.settings.width)
+            self._underfoot = Underfoot(self.settings.width)
         return self._grid
 
     def _follow_stairs(self, found: Dict[str, Instance], nearest: float, time: float) -> None:
@@ -108,13 +111,10 @@ class Terrain(Aid):
             found["stairs"] = Instance(0.0, distance, self._ground.climb)
 
     def _path(self, way: Way, stairs: Optional[Instance], time: float) -> Event:
-        self._command = command = (
-            "stop" if way.ahead < STOP else phrases.command(way.direction, self._command)
-        )
-        room = min(way.ahead, way.free, stairs.distance + STOP if stairs else math.inf)
-        pace = 0.0 if way.ahead < STOP else min(1.0, max(0.3, room / _FULL_PACE))
+        self._command = command = phrases.command(way.direction, self._command) if way.pace else "stop"
+        pace = min(way.pace, _ON_STAIRS) if stairs and stairs.distance < 2 else way.pace
         clear = way.ahead >= self.settings.within and command == "straight" and not stairs
-        state = CLEAR if clear else DANGER if way.ahead < _DANGER else CAUTION
+        state = CLEAR if clear else DANGER if way.ahead < _DANGER or not pace else CAUTION
         say = None
         if command == "stop":
             words = f"Stop: {way.cause}. Turn {'right' if way.direction > 0 else 'left'}"
@@ -139,7 +139,7 @@ class Terrain(Aid):
 def _cue(way: Way, found: Dict[str, Instance]) -> Cue:
     targets = {name: Target(one.bearing, one.distance) for name, one in found.items()}
     climb = found["stairs"].climb if "stairs" in found else 0
-    ahead = way.ahead if way.ahead >= STOP else None
+    ahead = way.ahead if way.pace else None
     return Cue(
         way.direction, ahead, targets.get("stairs"), climb, targets.get("person"), targets.get("vehicle")
     )

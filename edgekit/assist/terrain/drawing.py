@@ -24,7 +24,7 @@ def draw(picture: np.ndarray, survey: Survey, way: Way, within: float) -> None:
     )
     tip = _pixels(picture, survey, np.array([[way.direction, min(way.free, within)]]))[0]
     foot = picture.shape[1] // 2, picture.shape[0] - 1
-    colour = _OBSTACLE if way.blocked else (255, 255, 0)
+    colour = (255, 255, 0) if way.pace else _OBSTACLE
     cv2.arrowedLine(picture, foot, tuple(tip.tolist()), colour, 2 * thickness, cv2.LINE_AA)
 
 

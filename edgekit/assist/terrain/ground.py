@@ -10,13 +10,15 @@ from edgekit.assist.terrain.grid import Grid
 
 _SAMPLES = 400
 _FEWEST = 16
+_LEAST_SUPPORT = 0.09
 _RANGE = 6.0
 _HEIGHTS = 0.25, 2.1  # from a small robot's camera to a tall person's glasses
 _LANDINGS = 0.1, 4.0
-_FLIGHT_S = 6.0  # how long the steps that are out of view may take
+_FLIGHT_S = 10.0  # how long the steps that are out of view may take
 _STEEPEST = math.cos(math.radians(70))  # the camera's tilt; beyond it, a floor cannot be told from a wall
 _SAME_HEIGHT = 0.1
 _SAME_TILT = math.cos(math.radians(20))
+_FOLLOWING = 0.3
 _RELEARN_AFTER_S = 3.0
 # Triples of places in the list of samples. They lean toward its end: the bottom of the view, at the feet.
 _TRIPLES = 0.9999 * (1 - np.random.RandomState(0).rand(3, 64) ** 2)
@@ -26,6 +28,7 @@ class Plane(NamedTuple):
     down: np.ndarray  # the unit normal, in the camera frame
     height: float  # of the camera
     noise: float = 0.0  # the spread of heights about the plane, per metre of depth
+    labelled: float = 0.0  # the share of it that the network takes for ground
 
     def axes(self) -> np.ndarray:
         """The level directions to the right and ahead, one to a row."""
@@ -46,7 +49,8 @@ class Ground:
         self.in_view = False
         self.climb = 0  # on stairs: 1 if the floor in view is above the feet, -1 if below
         self._standing = 0.0  # the camera's height above the feet
-        self._seen, self._stairs = 0.0, -math.inf
+        self._stairs = -math.inf  # when they were last near
+        self._doubted: Optional[float] = None  # since when another floor has been in view
 
     def stairs_near(self, time: float) -> None:
         self._stairs = time
@@ -54,28 +58,30 @@ class Ground:
     def update(self, grid: Grid, depth: np.ndarray, labelled: np.ndarray, time: float) -> Plane:
         known = self.plane or _mounted(grid)
         if known and time - self._stairs < _FLIGHT_S:
-            self.plane = self._beyond_stairs(
-                fit_plane(grid, depth * labelled, labelled, known, _LANDINGS), known, time
-            )
+            found = fit_plane(grid, depth * labelled, labelled, known, _LANDINGS)
+            self.plane = self._beyond_stairs(found, known)
             return self.plane
-        if known and self.climb:
-            known, self.climb, self.at_edge = known._replace(height=self._standing), 0, self.climb < 0
+        if self.climb:
+            self.climb, self.at_edge = 0, self.climb < 0
+        if known and self._standing:
+            known = known._replace(height=self._standing)
         found = fit_plane(grid, depth, labelled, known, _HEIGHTS)
         self.in_view = found is not None and (known is None or self._believes(found, known, time))
-        if self.in_view:
-            self.plane, self._seen = found, time
-        elif found and known and found.down @ known.down > _SAME_TILT:
-            self.plane = found._replace(height=known.height)  # another floor still shows which way is down
+        if found and self.in_view:
+            drift = found.height - self._standing
+            self._standing += drift * (_FOLLOWING if abs(drift) < _SAME_HEIGHT else 1)
+            self.plane, self._doubted = found, None
+        elif known:
+            # Another floor still shows which way is down.
+            level = found if found and found.down @ known.down > _SAME_TILT else known
+            self.plane, self._standing = level._replace(height=known.height), known.height
         else:
-            self.plane = known
-        if self.plane is None:
             raise Unknown("no ground")
-        self._standing = self.plane.height
         return self.plane
 
-    def _beyond_stairs(self, found: Optional[Plane], known: Plane, time: float) -> Plane:
+    def _beyond_stairs(self, found: Optional[Plane], known: Plane) -> Plane:
         """A flight leaves the view before its last steps are taken. The floor's height tells of them."""
-        self.in_view, self._seen = False, time
+        self.in_view = False
         if found is None or found.down @ known.down < _SAME_TILT:
             return known
         rise = self._standing - found.height
@@ -85,12 +91,15 @@ class Ground:
         return found
 
     def _believes(self, found: Plane, known: Plane, time: float) -> bool:
-        if abs(found.height - known.height) < _SAME_HEIGHT:
-            if self.plane is None or found.down @ known.down > _SAME_TILT:
-                return True
-        elif self.at_edge or self.plane is None:
+        same_tilt = self.plane is None or found.down @ known.down > _SAME_TILT
+        if same_tilt and abs(found.height - known.height) < _SAME_HEIGHT:
+            return True
+        # The camera may have been moved. But a table is no floor, and nor is what lies below an edge.
+        if found.labelled < 0.5 or (self.at_edge and found.height > known.height):
+            self._doubted = None
             return False
-        return time - self._seen > _RELEARN_AFTER_S
+        self._doubted = time if self._doubted is None else self._doubted
+        return time - self._doubted > _RELEARN_AFTER_S
 
 
 def fit_plane(
@@ -110,12 +119,17 @@ def fit_plane(
     planes = _planes_through(points.T[(_TRIPLES * len(cells)).astype(np.intp)])
     heights = 1 / np.maximum(np.sqrt((planes * planes).sum(axis=1)), 1e-6)
     close = np.abs(planes @ points - 1) * heights[:, None] < 0.015 + 0.008 * z
-    votes = close @ (labelled.take(cells) + np.float32(0.3))
-    votes *= (heights > allowed[0]) & (heights < allowed[1]) & (planes[:, 1] * heights > _STEEPEST)
+    support = close @ (labelled.take(cells) + np.float32(0.3)) / len(cells)
+    votes = support * ((heights > allowed[0]) & (heights < allowed[1]) & (planes[:, 1] * heights > _STEEPEST))
     if known:
         votes *= 1 + 4 * (np.abs(heights - known.height) < _SAME_HEIGHT)
     best = int(votes.argmax())
-    return _refined(rays, z, close[best]) if votes[best] else None
+    # Any level cut through two walls is a plane too, but few cells lie on it.
+    return (
+        _refined(rays, z, close[best], labelled.take(cells))
+        if votes[best] and support[best] > _LEAST_SUPPORT
+        else None
+    )
 
 
 def _planes_through(triples: np.ndarray) -> np.ndarray:
@@ -126,7 +140,7 @@ def _planes_through(triples: np.ndarray) -> np.ndarray:
     return np.asarray(normals / np.where(np.abs(offsets) > 1e-6, offsets, np.float32(np.inf)))
 
 
-def _refined(rays: np.ndarray, z: np.ndarray, inside: np.ndarray) -> Optional[Plane]:
+def _refined(rays: np.ndarray, z: np.ndarray, inside: np.ndarray, labelled: np.ndarray) -> Optional[Plane]:
     rays, inverse = rays.astype(np.float64), 1 / z
     for _ in range(2):
         chosen = rays * inside
@@ -139,7 +153,8 @@ def _refined(rays: np.ndarray, z: np.ndarray, inside: np.ndarray) -> Optional[Pl
             return None
     if plane[1] * height < _STEEPEST:
         return None
-    return Plane(plane * height, height, math.sqrt((errors * errors) @ inside / count))
+    noise = math.sqrt((errors * errors) @ inside / count)
+    return Plane(plane * height, height, noise, np.count_nonzero(inside & labelled) / count)
 
 
 def _mounted(grid: Grid) -> Optional[Plane]:

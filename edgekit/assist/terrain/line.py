@@ -13,7 +13,7 @@ REACH = 9.5  # metres: the longest free path that is reported
 
 _CAUSE_OF_KIND = np.array([OBSTACLE, OBSTACLE, OBSTACLE, WET, OBSTACLE, OBSTACLE, WALKER, TRAFFIC])
 _HEADROOM = 2.1
-_AT_FEET = 0.7
+_AT_FEET = 0.5
 _FAR = np.float32(1000)
 _RIM = 0.05  # the share of each side that a stereo camera leaves blank or gets wrong
 _RECENT_S = 0.5
@@ -23,6 +23,9 @@ _BLOB, _HOLE, _DRIFT, _LARGE = (np.ones(shape, np.uint8) for shape in ((3, 3), (
 class Line(NamedTuple):
     points: np.ndarray  # [n, 2] metres to the right and ahead
     causes: np.ndarray  # [n] indices of CAUSES
+
+    def joined(self, points: np.ndarray, causes: np.ndarray) -> "Line":
+        return Line(np.concatenate([self.points, points]), np.concatenate([self.causes, causes]))
 
 
 class Tracer:
@@ -52,9 +55,9 @@ class Tracer:
             depths = np.where(named & solid, measured, depths)
             named &= ~beyond
         solid[1:] &= solid[:-1]  # one cell alone is noise
-        barred = _opened((kinds == WATER) | (kinds == OTHER), _BLOB) & ~survey.uneven
-        hazards = (solid & named) | self._lasting("solid", solid & ~named) | self._lasting("barred", barred)
-        holes = self._lasting("holes", _opened(_trimmed(~survey.seen), _HOLE), drifts=False)
+        barred = self._lasting("barred", ((kinds == WATER) | (kinds == OTHER)) & ~survey.uneven)
+        hazards = (solid & named) | self._lasting("solid", solid & ~named) | _opened(barred, _BLOB)
+        holes = _opened(self._lasting("holes", _trimmed(~survey.seen), drifts=False), _HOLE)
         holes[0] |= survey.flat[0]  # a camera that looks down sees no farther than this
 
         ahead = depths * survey.forward + _FAR * ~(_trimmed(hazards) | holes)
@@ -88,8 +91,7 @@ def _reaching_back(line: Line, cut: np.ndarray) -> Line:
     """Water or a drop that the bottom of the view cuts off may reach to the user's feet."""
     if not cut.any():
         return line
-    nearer = np.minimum(line.points[cut], (np.inf, _AT_FEET))
-    return Line(np.concatenate([line.points, nearer]), np.concatenate([line.causes, line.causes[cut]]))
+    return line.joined(np.minimum(line.points[cut], (np.inf, _AT_FEET)), line.causes[cut])
 
 
 def _trimmed(mask: np.ndarray) -> np.ndarray:
