@@ -55,7 +55,9 @@ def read_coco(
             f"Boxes for image ids that {path.name} does not list, left out ({len(lost)}): {some(lost)}."
         )
     tables = {image: np.array(rows[key]).reshape(-1, 6) for image, (key, _, _) in listed.items()}
-    ids = _category_ids(categories, {int(c) for table in tables.values() for c in table[:, 4]}, output, path)
+    used = {int(c) for table in tables.values() for c in table[:, 4]}
+    ids = _category_ids(categories, used, output, path, notes)
+    tables = {image: table[np.isin(table[:, 4], list(ids))] for image, table in tables.items()}
     headers = {image: Header.of(image) for image in listed}
     sizes = {image: header.upright for image, header in headers.items()} | sizes
     turns = label_turns(headers, sizes)
@@ -73,7 +75,7 @@ def read_coco(
 
 
 def _category_ids(
-    categories: dict[int, str], used: set[int], output: dict[str, Any], path: Path
+    categories: dict[int, str], used: set[int], output: dict[str, Any], path: Path, notes: list[str]
 ) -> dict[int, int]:
     """The model's id for each category: by name where the model's names are known, else by rising id."""
     if unlisted := sorted(used - categories.keys()):
@@ -90,6 +92,11 @@ def _category_ids(
         return by_order
     if output["classes"]:
         unknown = [repr(categories[category]) for category in sorted(used - by_name.keys())]
+        if len(set(by_name.values())) == len(output["classes"]):  # it was trained on a part of this data set
+            notes.append(
+                f"Categories that the model does not have, left out ({len(unknown)}): {some(unknown)}."
+            )
+            return by_name
         raise InputError(
             f"{path}: {len(unknown)} categories are not among the model's classes: {some(unknown)}. "
             "Rename them, or correct [output] classes."
@@ -116,7 +123,8 @@ def read_yolo(
     lists = [folder / name for name in _CLASS_LISTS if (folder / name).is_file()]
     names = dict(enumerate(read_classes(lists[0]))) if lists else {}
     if names:
-        ids = _category_ids(names, set(places), output, lists[0])
+        ids = _category_ids(names, set(places), output, lists[0], notes)
+        tables = {image: table[np.isin(table[:, 0], list(ids))] for image, table in tables.items()}
     else:
         require_in_range(places, output["class_count"])
         ids = {index: index for index in places}
