@@ -12,6 +12,7 @@ from edgekit.runtime.files import write_whole
 
 MODEL = Path(__file__).with_name("pavement.onnx")
 TRAINING_SEEDS = range(1_000_000, 1_002_000)
+TEST_SEEDS = range(10_000, 10_200)
 CALIBRATION_SEEDS = range(64)
 VALIDATION_SEEDS = range(1000, 1048)
 _SIZE = (192, 256)

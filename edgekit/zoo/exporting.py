@@ -14,7 +14,10 @@ import onnx_ir as ir
 import torch
 from torch import Tensor, nn
 
+from edgekit.backends.opset import lower_opset
+from edgekit.backends.storage import save
 from edgekit.config import CONFIG_NAME
+from edgekit.graph.load import OLDEST_OPSET, fix_shapes
 from edgekit.graph.session import Session
 from edgekit.graph.torch_import import to_onnx
 from edgekit.project import StrPath
@@ -55,7 +58,7 @@ def export(run: StrPath, *, output: StrPath | None = None, half: bool = False) -
     torch.manual_seed(0)
     sample, name = tuple(recipe.sample()), f"{stored.run.network}.onnx"
     names = {"input_names": list(recipe.input_names), "output_names": list(recipe.output_names())}
-    model = to_onnx(name, network, args=sample, **names)
+    model = _for_old_runtimes(to_onnx(name, network, args=sample, **names))
     difference = _compare(model, network, sample)
     if half:
         _store_in_half(model.graph)
@@ -63,9 +66,16 @@ def export(run: StrPath, *, output: StrPath | None = None, half: bool = False) -
         staged = Path(temporary)
         settings = {"model": name, **recipe.config(stored.run.data, stored.run.val, staged)}
         (staged / CONFIG_NAME).write_text(_toml(settings, staged, folder), encoding="utf-8")
-        ir.save(model, staged / name)
+        save(model, staged / name)
         _move_in(staged, folder, replaced=name if output is None else None)
     return Exported(folder / name, folder / CONFIG_NAME, difference, catalogue.find(stored.run.network).board)
+
+
+def _for_old_runtimes(model: ir.Model) -> ir.Model:
+    """A board's own ONNX Runtime may be years older than PyTorch's exporter."""
+    model = fix_shapes(model, {})
+    older = model.clone()
+    return model if lower_opset(older, OLDEST_OPSET) else older
 
 
 def _compare(model: ir.Model, network: nn.Module, sample: Sequence[Tensor]) -> float:

@@ -19,7 +19,7 @@ from edgekit.data.maps import IGNORED
 from edgekit.data.processing import describe_image
 from edgekit.data.samples import some
 from edgekit.data.scenes import CLASSES
-from edgekit.example import TRAINING_SEEDS, write_images
+from edgekit.example import TEST_SEEDS, TRAINING_SEEDS, write_images
 from edgekit.graph.signature import Signature, TensorSpec
 from edgekit.metrics.tasks import overlap_scores
 from edgekit.runtime.class_map import argmax_planes
@@ -30,7 +30,6 @@ from edgekit.zoo.segment.augment import Augmentation, view
 from edgekit.zoo.segment.sets import Picture, Pictures, PictureSet, Place
 
 MEAN, STD = 127.5, 64.0
-TEST_SEEDS = range(10_000, 10_200)
 _MEMORY = 2 << 30  # bytes of decoded pictures
 _SURVEYED = 200  # pictures that class shares and final statistics come from
 
