@@ -1,11 +1,11 @@
 """The walks on which the dual-field aid is scored. They were fixed before it was tuned; tune on seeds 0-999."""
 
 from dataclasses import replace
-from math import atan
+from math import atan, copysign, radians
 
 import numpy as np
 
-from edgekit.data.scenes.walks import TEST_COURSES, Noise, Rig, course, courses
+from edgekit.data.scenes.walks import TEST_COURSES, Advice, Noise, Rig, course, courses, observe
 
 FAR_FIELD_SEEDS = range(920_000, 920_010)
 WALKER_SEEDS = TEST_COURSES[:20]
@@ -54,3 +54,28 @@ def far_field_truth(view):
     ahead, left = scale * (along * cosine + across * sine), scale * (along * sine - across * cosine)
     scored = np.flatnonzero((ahead >= AHEAD[0]) & (ahead <= AHEAD[1]) & (np.abs(left) <= ASIDE))
     return scored, ahead[scored], view.truth.ground.take(scored)
+
+
+def guide_by(aid):
+    """A walker who turns as the direction event says and slows as its free path shortens.
+
+    Told to keep straight with nothing in the way, they bear a little toward the goal. On "unknown", or with
+    no way free, they stop and turn on the spot, toward the goal first.
+    """
+    searching = 0.0
+
+    def guide(view):
+        nonlocal searching
+        events, heading = aid.step(observe(view, image=True, depth=False, scan=True)), view.camera.yaw
+        way = next((event for event in events if event.kind == "direction"), None)
+        if way is None or way.distance < 0.8:
+            if not searching or heading * searching > 1.4:
+                searching = -copysign(1, heading)
+            return Advice(0.5 * searching, 0)
+        searching, turn = 0.0, radians(way.bearing)
+        if way.state == "clear" and abs(way.bearing) <= 4:
+            turn -= np.clip(heading, -0.15, 0.15)
+        pace = min((way.distance - 0.5) / 1.5, 0.2 + way.details["ahead"] / 1.5)
+        return Advice(turn, pace)
+
+    return guide

@@ -1,0 +1,99 @@
+"""The ground line of a tilted scan, and which returns are ground, object or drop.
+
+A walker sways, so the ground is sought among the planes near the calibrated one. The line that wins also
+gives the camera's pitch and roll in this frame.
+"""
+
+from math import radians
+from typing import NamedTuple, Optional
+
+import numpy as np
+
+from edgekit.assist.dualfield.geometry import bearings, distances, mounted, to_body
+from edgekit.assist.observation import Camera, Scan
+
+MISSING, GROUND, OBJECT, DROP = range(4)
+HALF_VIEW = radians(60)
+
+_MOST_PITCH, _MOST_ROLL = radians(4), radians(7)
+# Each row is a candidate: the ground's slope ahead and across, in the calibrated frame.
+_SLOPES = np.array(
+    [(pitch, roll) for roll in np.linspace(-1, 1, 19) for pitch in np.linspace(-1, 1, 27)], np.float32
+) * np.array([_MOST_PITCH, _MOST_ROLL], np.float32)
+_PRIOR = 1 - 0.3 * np.square(_SLOPES / (_MOST_PITCH, _MOST_ROLL)).sum(axis=1)
+_VOTERS = 96
+_TOLERANCE = 0.04  # metres over or under the ground; more on a noisy scan
+_MOST_TOLERANCE = 0.09
+_LEAST_GROUND = 0.5  # metres of line
+_LEAST_RETURNS = 8
+
+
+class Beams(NamedTuple):
+    """A scan in the body frame, from left to right."""
+
+    camera: Camera  # as it stands in this frame
+    found: bool  # whether there is a ground line; without one the camera is as calibrated
+    origin: np.ndarray
+    aims: np.ndarray  # [n, 3], unit vectors
+    points: np.ndarray  # [n, 3]: the return; for a drop or a missing one, where the beam passes ground level
+    labels: np.ndarray
+
+
+def label_scan(scan: Scan, laser: np.ndarray, calibrated: Camera) -> Beams:
+    aims = np.column_stack([np.cos(scan.angles), np.sin(scan.angles)]) @ laser[:, :2].T
+    ahead = bearings(aims @ calibrated.axes())
+    order = np.argsort(ahead)
+    order = order[np.abs(ahead[order]) <= HALF_VIEW + 1e-6]
+    aims, ranges = aims[order], np.nan_to_num(scan.ranges[order], nan=0, posinf=0, neginf=0)
+    returned = ranges > 0
+    in_camera = aims * ranges[:, None] + laser[:, 3]
+
+    fitted = _fit(to_body(calibrated, in_camera[returned]), calibrated)
+    camera = fitted or calibrated
+    points, origin, aims = to_body(camera, in_camera), to_body(camera, laser[:, 3]), aims @ camera.axes()
+    labels = _labels(points, returned) if fitted else _labels_without_ground(points, returned)
+    level = origin + aims * (origin[2] / np.maximum(-aims[:, 2:], 0.01))
+    points = np.where(((labels == MISSING) | (labels == DROP))[:, None], level, points)
+    return Beams(camera, fitted is not None, origin, aims, points, labels)
+
+
+def _fit(points: np.ndarray, calibrated: Camera) -> Optional[Camera]:
+    if len(points) < _LEAST_RETURNS:
+        return None
+    voters = points[:: -(-len(points) // _VOTERS)].astype(np.float32)
+    heights = (voters[:, 2] - _SLOPES @ voters[:, :2].T) / np.float32(1.5 * _TOLERANCE)
+    # Returns from under a plane speak against it: that tells the ground from a barrier across most of it.
+    votes = np.maximum(1 - heights**2, 0).sum(axis=1) * _PRIOR - 0.5 * (heights < -1.5).sum(axis=1)
+    slope = _SLOPES[votes.argmax()].astype(float)
+    for tolerance in (1.5 * _TOLERANCE, _TOLERANCE, _TOLERANCE):
+        on_line = np.abs(points[:, 2] - points[:, :2] @ slope) < tolerance
+        flat = points[on_line, :2]
+        # A short line says little of the roll, which the ridge then holds near the calibrated one.
+        slope = np.linalg.solve(flat.T @ flat + 0.05 * np.eye(2), flat.T @ points[on_line, 2])
+    steps = np.abs(np.diff(points[:, 1]))[on_line[1:] & on_line[:-1]]
+    length = np.minimum(steps, 0.2).sum()
+    if len(flat) < _LEAST_RETURNS or length < _LEAST_GROUND or (np.abs(slope) > _SLOPES.max(axis=0)).any():
+        return None
+    down = np.append(slope, -1) / np.sqrt(1 + slope @ slope)
+    return mounted(calibrated, calibrated.axes() @ down, -down[2] * calibrated.height)
+
+
+def _labels(points: np.ndarray, returned: np.ndarray) -> np.ndarray:
+    height = np.where(returned, points[:, 2], 0)
+    noise = 1.48 * np.median(np.abs(height[returned & (np.abs(height) < _MOST_TOLERANCE)]))
+    # The line is least certain at its far ends, where a small roll lifts it most.
+    tolerance = np.clip(3.5 * noise, _TOLERANCE, _MOST_TOLERANCE) + 0.01 * np.abs(points[:, 1])
+    padded = np.pad(height, 1, "edge")
+    smooth = np.median([padded[:-2], height, padded[2:]], axis=0)
+    labels = np.full(len(points), GROUND, np.uint8)
+    # A lone return counts only if it stands well clear of the noise, as a thin pole's does.
+    labels[(np.minimum(smooth, height) > tolerance) | (height > 3 * tolerance)] = OBJECT
+    labels[(np.maximum(smooth, height) < -1.5 * tolerance) | (height < -4 * tolerance)] = DROP
+    labels[~returned] = MISSING
+    return labels
+
+
+def _labels_without_ground(points: np.ndarray, returned: np.ndarray) -> np.ndarray:
+    """Only what no sway could put on the ground is known: it is an object."""
+    standing = returned & (points[:, 2] > 0.5 * _MOST_PITCH * distances(points) + _TOLERANCE)
+    return np.where(standing, OBJECT, MISSING).astype(np.uint8)
