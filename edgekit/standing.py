@@ -68,7 +68,7 @@ def _latest_runs(bundle: Bundle) -> list[Run]:
     for path in sorted((bundle.folder / RESULTS).glob("[0-9]*.json"), key=lambda path: path.stem):
         try:
             figures = json.loads(bundle.path(f"{RESULTS}/{path.name}").read_bytes())
-            if figures["status"] == "complete" and figures["model_sha256"] == model:
+            if figures["status"] == "complete" and "aid" not in figures and figures["model_sha256"] == model:
                 latest[figures["device"]] = Run(path, figures)
         except (ValueError, LookupError, TypeError):
             raise InputError(

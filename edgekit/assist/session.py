@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import logging
 import os
 from typing import (
     Any,
@@ -30,8 +29,7 @@ from edgekit.runtime.errors import Exit, InputError
 from edgekit.runtime.files import PathLike
 from edgekit.runtime.model import open_model
 
-log = logging.getLogger(__name__)
-
+Folders = Union[PathLike, Sequence[PathLike]]
 Choices = Optional[Mapping[str, Any]]
 
 
@@ -61,7 +59,7 @@ class AssistResult(NamedTuple):
 def assist(
     aid: str,
     input: Union[PathLike, int, Iterable[Observation]],
-    bundles: Union[PathLike, Sequence[PathLike]] = (),
+    bundles: Folders = (),
     *,
     settings: Choices = None,
     roles: Choices = None,
@@ -82,11 +80,11 @@ def assist(
     """
     if frames is not None and frames < 1:
         raise InputError(f"--frames must be at least 1, not {frames}.")
-    folders = [bundles] if isinstance(bundles, (str, os.PathLike)) else list(bundles)
+    loaded = bundles_for(aid, bundles)
     named = isinstance(input, (str, int, os.PathLike))
     destinations = Destinations(events, sound, video, speak, on_event)
-    destinations.check([input if named else None, calibration, *folders])
-    with opened(aid, [Bundle(folder) for folder in folders], settings, roles) as running:
+    destinations.check([input if named else None, calibration, *(bundle.folder for bundle in loaded)])
+    with opened(aid, loaded, settings, roles) as running:
         source: Any = Recording(input, calibration, camera, rate) if named else input
         endless = source.live if named else live
         live = live or endless or str(sound) == STDOUT or (speak and not sound)
@@ -106,13 +104,28 @@ def assist(
     return AssistResult(aid, origin, loop.frames, loop.unknown, loop.dropped, stages, kept)
 
 
+def bundles_for(aid: Optional[str], folders: Folders, aid_options: object = None) -> List[Bundle]:
+    """The bundles of a command that takes either an aid with its bundles, or one bundle alone."""
+    names = [folders] if isinstance(folders, (str, os.PathLike)) else list(folders)
+    if aid is None and (len(names) != 1 or aid_options):
+        cause = (
+            "--set, --role, --calibration and --camera belong to an aid" if aid_options else "Give one bundle"
+        )
+        raise InputError(f"{cause}{': name it' if aid_options else ', or name an aid'} with --aid.")
+    return [Bundle(name) for name in names]
+
+
 @contextlib.contextmanager
-def opened(name: str, bundles: Sequence[Bundle], settings: Choices, roles: Choices) -> Iterator[Aid]:
+def opened(
+    name: str, bundles: Sequence[Bundle], settings: Choices, roles: Choices, simulate: bool = False
+) -> Iterator[Aid]:
     """The aid of this name with its models loaded, which are closed afterwards."""
     kind = aid_class(name)
     kind.tasks_of(bundles)
     with contextlib.ExitStack() as cleanup:
-        yield kind([cleanup.enter_context(open_model(bundle)) for bundle in bundles], settings, roles=roles)
+        yield kind(
+            [cleanup.enter_context(open_model(bundle, simulate)) for bundle in bundles], settings, roles=roles
+        )
 
 
 def _also(

@@ -26,6 +26,10 @@ def pairs(items: Iterable[str], option: str) -> Dict[str, str]:
         key, equals, value = item.partition("=")
         if not equals or not key.strip():
             raise InputError(f"{option} takes KEY=VALUE, not {item!r}.")
+        if key.strip() in found:
+            raise InputError(
+                f"{option} gives {key.strip()} twice. Give it once; list several classes as a,b."
+            )
         found[key.strip()] = value.strip()
     return found
 

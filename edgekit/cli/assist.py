@@ -1,22 +1,32 @@
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from edgekit.assist.catalog import AIDS
-from edgekit.assist.options import HELP, keywords
+from edgekit.assist.options import HELP, choices, keywords
 from edgekit.cli.common import Json, err, finish
 
 app = typer.Typer(help="Run a navigation aid. They are reference applications, not certified mobility aids.")
 
 # `bench` and `package` take these too.
+Bundles = Annotated[
+    list[Path] | None,
+    Argument(help="A folder written by `edgekit compile`; with --aid, each of its bundles."),
+]
 AidName = Annotated[str | None, Option(metavar="NAME", help=f"A navigation aid: {', '.join(AIDS)}.")]
 Set = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help=HELP["set"])]
 Role = Annotated[list[str] | None, Option(metavar="ROLE=CLASSES", help=HELP["role"])]
 Calibration = Annotated[Path | None, Option(help=HELP["calibration"])]
 CameraKeys = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help=HELP["camera"])]
+
+
+def with_choices(given: dict[str, Any]) -> dict[str, Any]:
+    """A command's options as the keywords of its function."""
+    plain = {name: value for name, value in given.items() if name not in ("as_json", "set", "role")}
+    return plain | choices(given) | {"bundle": given["bundle"] or []}
 
 
 def _command(name: str) -> Callable[..., None]:

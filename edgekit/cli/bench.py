@@ -1,8 +1,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
+from edgekit.cli.assist import AidName, Bundles, Calibration, CameraKeys, Role, Set, with_choices
 from edgekit.cli.common import Json, err, finish, out, print_table
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ _MODES = {"single": "single stream", "pipelined": "pipelined", "camera": "camera
 
 
 def command(
-    bundle: Annotated[Path, Argument(help="A folder written by `edgekit compile`.")],
+    bundle: Bundles = None,
     device: Annotated[
         list[str] | None, Option(help="ssh://[USER@]HOST[:PORT], or local (default). Repeat for several.")
     ] = None,
@@ -43,10 +44,15 @@ def command(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Where to write. Default: BUNDLE/results.")
     ] = None,
+    aid: AidName = None,
+    set: Set = None,
+    role: Role = None,
+    calibration: Calibration = None,
+    camera: CameraKeys = None,
     as_json: Json = False,
 ) -> None:
-    """Measure FPS, latency, power, energy and accuracy, here or on boards."""
-    arguments = {name: value for name, value in locals().items() if name != "as_json"}
+    """Measure FPS, latency, power, energy and accuracy, here or on boards. With --aid, time that aid."""
+    arguments = with_choices(locals())
     from edgekit.lab.benchmark import Interrupted, bench
 
     try:
@@ -62,7 +68,9 @@ def command(
 def _show(result: "BenchResult") -> None:
     for index, run in enumerate(result.runs):
         board = run["board"].get("model") or run["board"].get("cpu")
-        title = f"{run['target']} on {run['device']}" + (f" ({board})" if board else "")
+        title = f"{run['aid']['name'] if 'aid' in run else run['target']} on {run['device']}" + (
+            f" ({board})" if board else ""
+        )
         out.print(
             "\n" * bool(index) + title + f": {run['status']}" * (run["status"] != "complete"), style="bold"
         )
@@ -72,7 +80,8 @@ def _show(result: "BenchResult") -> None:
             for power in filter(None, [run["power"], run.get("board_power")]):
                 _show_power(power)
             _show_thermal(run["thermal"])
-            _show_accuracy(run["accuracy"])
+            if "aid" not in run:
+                _show_accuracy(run["accuracy"])
         for gate in run["gates"]:
             verdict, style = ("passed", "green") if gate["passed"] else ("FAILED", "red")
             out.print(f"{gate['name']} {verdict}: {gate['detail']}", style=style)

@@ -1,13 +1,16 @@
 """`edgekit.bench`: the same measurement on this machine or on any number of boards at once."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from edgekit.assist.session import bundles_for
 from edgekit.bundle import RESULTS
 from edgekit.lab import results
+from edgekit.lab.aids import aid_job
 from edgekit.lab.build import NoCompiler
 from edgekit.lab.device import LOCAL, Device
 from edgekit.lab.figures import Figures
@@ -18,7 +21,6 @@ from edgekit.lab.meter import parse_command
 from edgekit.lab.power import sensor_specs
 from edgekit.lab.results import BenchResult
 from edgekit.lab.settings import Settings
-from edgekit.runtime.bundle import Bundle
 from edgekit.runtime.errors import EdgekitError, Exit, InputError
 
 
@@ -30,8 +32,13 @@ class Interrupted(KeyboardInterrupt):
 
 
 def bench(
-    bundle: str | Path,
+    bundle: str | Path | Sequence[str | Path] = (),
     *,
+    aid: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    roles: Mapping[str, Any] | None = None,
+    calibration: str | Path | None = None,
+    camera: Mapping[str, Any] | None = None,
     device: str | Sequence[str] | None = None,
     val: str | Path | None = None,
     labels: str | Path | None = None,
@@ -53,31 +60,33 @@ def bench(
 ) -> BenchResult:
     """Measure speed, power and accuracy on each device, and write the results into the bundle or `output`.
 
+    With `aid`, that navigation aid is timed by stage on `input`, with all its bundles.
     A board that fails costs only its own run, which is marked. InputError is raised if no device could start.
     """
-    settings = Settings(
-        duration, repeat, period, rate, streams, threads, timeout, min_fps, max_watts, max_drop
-    )
+    asked = Settings(duration, repeat, period, rate, streams, threads, timeout, min_fps, max_watts, max_drop)
     devices = [Device.parse(address) for address in dict.fromkeys(_listed(device) or [LOCAL])]
     meters = [parse_command(command) for command in _listed(meter)]
     if meters and len(meters) != len(devices):
         raise InputError(f"Give one --meter for each of the {len(devices)} devices, in the same order.")
-    loaded = Bundle(bundle)
-    folder = Path(output or loaded.folder / RESULTS)
+    bundles = bundles_for(aid, bundle, settings or roles or calibration or camera)
+    home = bundles[0].folder if bundles else None
+    folder = Path(output or Path(home or "", RESULTS, f"aid-{aid}" if aid else ""))
     results.require_writable(folder)
-    specs = sensor_specs(loaded.target, sensor)
-    reference = None
-    if val or labels or max_drop is not None:
-        from edgekit.lab.accuracy import load_reference
+    specs = sensor_specs(bundles[0].target if bundles else None, sensor)
+    scored, reference = val or labels or max_drop is not None, None
+    if aid:
+        if scored or (streams or 1) > 1:
+            raise InputError("--val, --labels, --max-drop and --streams measure a model. Leave --aid out.")
+        job = Job(
+            bundles, asked, aid_job(aid, bundles, input, settings, roles, calibration, camera), specs, None
+        )
+    else:
+        if scored:
+            from edgekit.lab.accuracy import load_reference
 
-        reference = load_reference(loaded, val, labels, config)
-    job = Job(
-        loaded,
-        settings,
-        timing_inputs(loaded, input, reference.images if reference else []),
-        specs,
-        reference,
-    )
+            reference = load_reference(bundles[0], val, labels, config)
+        inputs = timing_inputs(bundles[0], input, reference.images if reference else [])
+        job = Job(bundles, asked, inputs, specs, reference)
 
     started, cancel = datetime.now(UTC), threading.Event()
     measurements = [Measurement(job, d, meters[i] if meters else None, cancel) for i, d in enumerate(devices)]
@@ -90,8 +99,8 @@ def bench(
         for one, measurement, error in zip(devices, measurements, errors, strict=True)
     ]
     if cancel.is_set():
-        raise Interrupted(BenchResult(loaded.folder, runs))
-    return BenchResult(loaded.folder, runs)
+        raise Interrupted(BenchResult(home, runs))
+    return BenchResult(home, runs)
 
 
 def _listed(value: str | Sequence[str] | None) -> list[str]:

@@ -42,9 +42,10 @@ class Examination:
         return {**vars(self), "checks": [vars(check) for check in self.checks]}
 
 
-def require_board(link: Link, bundle: Bundle) -> dict[str, str]:
+def require_board(link: Link, bundle: Bundle | None) -> dict[str, str]:
     """Refuse a device that cannot be the bundle's target. Returns the versions of what it imports."""
-    target, needs = bundle.target, _ENGINES.get(bundle.target["backend"], [])
+    target: dict[str, Any] = bundle.target if bundle else {"backend": ""}
+    needs = _ENGINES.get(target["backend"], [])
     found = _modules(link, [*_BASICS, *(name for choices in needs for name in choices)])
     lacking, chip = _lacking(found, needs), target.get("vendor", {}).get("soc", "")
     if lacking and target["backend"] == "onnxruntime":

@@ -39,7 +39,7 @@ def speed(phases: Sequence[Phase]) -> Figures:
         "fps": len(rows) / seconds_of(phases),
         "fps_repeats": spread([frames_of([phase]) / seconds_of([phase]) for phase in phases]),
         "latency_ms": _distribution(rows[:, END] - rows[:, READY]),
-        "stages_ms": {stage: _distribution(seconds) for stage, seconds in stage_seconds(rows).items()},
+        "stages_ms": {stage: _distribution(seconds) for stage, seconds in stage_seconds(phases).items()},
     }
 
 

@@ -22,6 +22,7 @@ from edgekit.runtime.errors import Exit, InputError, ToolError
 
 log = logging.getLogger(__name__)
 
+WORKER = "edgekit.runtime.board.worker"  # the module that serves requests on the board
 DEFAULT_TIMEOUT_S = 60.0
 BUSY_WAIT_S = 600.0
 LOADING_PATIENCE_S = 60.0  # importing a vendor's module, or loading a model, is slow on a small board
@@ -45,7 +46,9 @@ class Link:
         timeout: float = DEFAULT_TIMEOUT_S,
         observe: Callable[[Message, bytes], None] = lambda message, payload: None,
         cancel: threading.Event | None = None,
+        worker: str = WORKER,
     ) -> None:
+        self._worker = worker
         self.device, self.timeout, self._observe = device, timeout, observe
         self._cancel = cancel or threading.Event()
         self._inbox: queue.Queue[Reply | None] = queue.Queue()
@@ -174,6 +177,7 @@ class Link:
     def _write(self) -> None:
         program = Path(bootstrap.__file__).read_bytes()
         options = {"dir": self.device.dir, "sysroot": self.device.sysroot, "timeout": self.timeout}
+        options["worker"] = self._worker
         if self.device.host is None and self.device.python == sys.executable:
             options["code"] = str(PACKAGE.parent)
         else:

@@ -1,4 +1,4 @@
-"""One bundle on one device, from the first contact to the last sample."""
+"""One bundle, or one aid, on one device, from the first contact to the last sample."""
 
 import contextlib
 import threading
@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from edgekit import progress
-from edgekit.lab import agreement
+from edgekit.lab import agreement, aids
 from edgekit.lab.build import finish
 from edgekit.lab.device import Device
 from edgekit.lab.examine import require_board
 from edgekit.lab.figures import Figures
 from edgekit.lab.inputs import Inputs
-from edgekit.lab.link import LOADING_PATIENCE_S, Link
+from edgekit.lab.link import LOADING_PATIENCE_S, WORKER, Link
 from edgekit.lab.meter import Meter
 from edgekit.lab.recording import END, READY, Phase, Recording, Trace
 from edgekit.lab.settings import Settings
@@ -36,11 +36,15 @@ _MOST_STREAMS = 4
 
 @dataclass(frozen=True)
 class Job:
-    bundle: Bundle
+    bundles: list[Bundle]  # one, unless they are an aid's
     settings: Settings
-    inputs: Inputs
+    inputs: Inputs | aids.AidJob
     sensor_specs: list[dict[str, Any]]
     reference: "Reference | None"
+
+    @property
+    def aid(self) -> aids.AidJob | None:
+        return self.inputs if isinstance(self.inputs, aids.AidJob) else None
 
 
 @dataclass
@@ -51,7 +55,7 @@ class Observations:
     board: dict[str, str] = field(default_factory=dict)
     no_sensor: str = "the run ended before it began"
     streams: int = 1
-    agreement: Figures | None = None
+    agreements: list[Figures] = field(default_factory=list)  # one for each bundle
     accuracy: Figures | None = None
     log: str = ""
 
@@ -61,7 +65,9 @@ class Measurement:
         self._job, self._settings = job, job.settings
         self.seen = Observations()
         self._recording = self.seen.recording
-        self._link = Link(device, job.settings.timeout, self._observe, cancel)
+        self._link = Link(
+            device, job.settings.timeout, self._observe, cancel, aids.WORKER if job.aid else WORKER
+        )
         self._meter_command = meter
         self._meter: Meter | None = None
         self._clocks: list[tuple[float, float]] = []  # this machine's time, and the board's lead over it
@@ -81,14 +87,19 @@ class Measurement:
             self._place_meter_on_board_clock()
 
     def _prepare(self) -> None:
-        link, bundle = self._link, self._job.bundle
-        self.seen.board = link.board | require_board(link, bundle)
+        link, bundles, inputs = self._link, self._job.bundles, self._job.inputs
+        self.seen.board = dict(link.board)
+        for versions in [require_board(link, bundle) for bundle in bundles] or [require_board(link, None)]:
+            self.seen.board |= versions
         link.lock()
-        bundle = finish(link, bundle)
-        self.seen.board |= self._load("load", folder=send_bundle(link, bundle))["details"]
-        outputs = unpack(link.request("infer", pack(agreement.probe(bundle, "input")))[1])
-        self.seen.agreement = agreement.compare(bundle, outputs)
-        for item in self._job.inputs.items:
+        for bundle in (finish(link, bundle) for bundle in bundles):
+            self.seen.board |= self._load("load", folder=send_bundle(link, bundle))["details"]
+            outputs = unpack(link.request("infer", pack(agreement.probe(bundle, "input")))[1])
+            self.seen.agreements.append(agreement.compare(bundle, outputs))
+        if isinstance(inputs, aids.AidJob):
+            inputs.start_on(link)
+            return
+        for item in inputs.items:
             link.request("input", pack(item))
         self.seen.streams = self._settings.streams or max(2, min(int(link.board["cores"]), _MOST_STREAMS))
 
@@ -182,6 +193,8 @@ class Measurement:
         recording = self._recording
         if message["kind"] == "frames" and payload and not self._polling_fast:
             recording.phases[-1].blocks.append(payload)
+            recording.phases[-1].stages += message.get("stages", [])
+            recording.phases[-1].unknown += message.get("unknown", [])
             rows = np.frombuffer(payload, "<f8").reshape(-1, len(COLUMNS))
             latency = np.mean(rows[:, END] - rows[:, READY])
             self._live["speed"] = f"{latency * 1e3:.1f} ms a frame"

@@ -23,6 +23,8 @@ class Phase:
     steady: bool | None = None  # of a warm-up that ended
     rate: float = 0.0  # of a camera
     offered: int = 0  # frames that a camera gave, once the phase has ended
+    stages: list[dict[str, float]] = field(default_factory=list)  # an aid's seconds, for each frame
+    unknown: list[str] = field(default_factory=list)  # an aid's reason, for each frame it could not tell
 
     @property
     def rows(self) -> np.ndarray:
@@ -74,7 +76,7 @@ class Recording:
             for name, trace in traces.items()
         }
         if phases:
-            headers = ["stream", *(f"{stage}_ms" for stage in STAGES), "latency_ms"]
+            headers = ["stream", *(f"{stage}_ms" for stage in stage_seconds(phases)), "latency_ms"]
             tables["frames"] = _csv(headers, _frame_lines(phases, zero))
         if names := sorted({name for _, values in self.conditions for name in values}):
             lines = (
@@ -84,17 +86,22 @@ class Recording:
         return tables
 
 
-def stage_seconds(rows: np.ndarray) -> dict[str, np.ndarray]:
+def stage_seconds(phases: Sequence[Phase]) -> dict[str, np.ndarray]:
+    """For each frame of the phases, in the order of their rows."""
+    if named := [frame for phase in phases for frame in phase.stages]:
+        names = dict.fromkeys(stage for frame in sorted(named, key=len, reverse=True) for stage in frame)
+        return {stage: np.array([frame.get(stage, 0.0) for frame in named]) for stage in names}
+    rows = np.concatenate([phase.rows for phase in phases])
     return {stage: rows[:, column + 1] - rows[:, column] for stage, column in STAGES.items()}
 
 
 def _frame_lines(phases: Sequence[Phase], zero: float) -> Iterator[list[Any]]:
-    for phase in phases:
-        rows = phase.rows
-        rows = rows[np.argsort(rows[:, START])]
-        spans = np.column_stack([*stage_seconds(rows).values(), rows[:, END] - rows[:, READY]]) * 1e3
-        for row, milliseconds in zip(rows.tolist(), spans.round(4).tolist(), strict=True):
-            yield [f"{row[START] - zero:.6f}", phase.mode, int(row[STREAM]), *milliseconds]
+    rows = np.concatenate([phase.rows for phase in phases])
+    modes = [phase.mode for phase in phases for _ in phase.rows]
+    spans = np.column_stack([*stage_seconds(phases).values(), rows[:, END] - rows[:, READY]]) * 1e3
+    for index in np.argsort(rows[:, START]).tolist():
+        start, stream = rows[index, START] - zero, int(rows[index, STREAM])
+        yield [f"{start:.6f}", modes[index], stream, *spans[index].round(4).tolist()]
 
 
 def _digits(values: Iterable[float]) -> list[str]:

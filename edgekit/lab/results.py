@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import edgekit
-from edgekit.lab import figures, power
+from edgekit.lab import aids, figures, power
 from edgekit.lab.device import Device
 from edgekit.lab.figures import Figures, not_measured
 from edgekit.lab.measure import Job, Observations
@@ -25,7 +25,7 @@ INTERRUPTED = 130
 class BenchResult:
     """`runs` holds one record a device, as its JSON file does."""
 
-    bundle: Path
+    bundle: Path | None  # an aid's first, if it has any
     runs: list[Figures]
 
     @property
@@ -34,13 +34,17 @@ class BenchResult:
         return next((c for c in (INTERRUPTED, Exit.TOOL_FAILED, Exit.GATE_MISSED) if c in codes), Exit.DONE)
 
     def to_json(self) -> dict[str, Any]:
-        return {"bundle": str(self.bundle), "exit_code": int(self.exit_code), "runs": self.runs}
+        return {
+            "bundle": self.bundle and str(self.bundle),
+            "exit_code": int(self.exit_code),
+            "runs": self.runs,
+        }
 
 
 def record(
     job: Job, device: Device, seen: Observations, started: datetime, error: BaseException | None
 ) -> Figures:
-    recording, bundle = seen.recording, job.bundle
+    recording, models = seen.recording, [bundle.files[bundle.deploy["model"]] for bundle in job.bundles]
     run: Figures = {
         "device": device.name,
         "status": "complete"
@@ -51,8 +55,8 @@ def record(
         "error": None if error is None else str(error) or "Interrupted.",
         "started": started.isoformat(timespec="seconds"),
         "edgekit": edgekit.__version__,
-        "target": bundle.target["name"],
-        "model_sha256": bundle.files[bundle.deploy["model"]],
+        "target": job.bundles[0].target["name"] if job.bundles else None,
+        **({"aid": job.aid.to_json() | {"models": models}} if job.aid else {"model_sha256": models[0]}),
         "board": seen.board,
         "settings": vars(job.settings),
         "input": job.inputs.description,
@@ -63,6 +67,8 @@ def record(
         or not_measured("the run ended early" if job.reference else "no --val was given"),
     }
     run["gates"] = _agreement_gates(seen) + _asked_gates(run, job.settings)
+    if job.aid and run["fps"] is not None:
+        run["gates"].append(aids.answered_gate(recording.of("single")))
     run["warnings"] = _warnings(run)
     if error is None:
         run["exit_code"] = int(
@@ -140,7 +146,7 @@ def _power(seen: Observations, period: float) -> Figures:
 
 
 def _agreement_gates(seen: Observations) -> list[Figures]:
-    gates = [{"name": "agreement", **seen.agreement}] if seen.agreement else []
+    gates = [{"name": "agreement", **each} for each in seen.agreements]
     return gates + ([{"name": "accuracy-agreement", **seen.accuracy["agreement"]}] if seen.accuracy else [])
 
 

@@ -25,9 +25,7 @@ from edgekit.runtime.board.store import Store
 from edgekit.runtime.board.wire import HEARTBEAT_S, Channel, Message
 from edgekit.runtime.errors import ToolError
 
-_START_WORKER = (
-    "import sys; sys.path[0] = sys.argv[1]; from edgekit.runtime.board import worker; worker.main()"
-)
+_START_WORKER = "import sys; sys.path[0] = sys.argv[1]; import {0}; {0}.main()"
 # A command sent through SSH gets none of the paths that CANN's installer adds to a login.
 _CANN_SETTINGS = ("usr/local/Ascend/ascend-toolkit/set_env.sh", "usr/local/Ascend/nnrt/set_env.sh")
 
@@ -39,10 +37,10 @@ def _in_thread(function: Callable[[], None]) -> None:
 class _Worker:
     """The child process, in a process group of its own so that a vendor compiler ends with it."""
 
-    def __init__(self, host: Channel, code: str, root: Path) -> None:
+    def __init__(self, host: Channel, module: str, code: str, root: Path) -> None:
         self._host = host
         self._scratch = tempfile.mkdtemp(prefix="edgekit-")
-        command = [sys.executable, "-c", _START_WORKER, code, self._scratch]
+        command = [sys.executable, "-c", _START_WORKER.format(module), code, self._scratch]
         for settings in [root / name for name in _CANN_SETTINGS if (root / name).is_file()][:1]:
             command = ["bash", "-c", '. "$0" >&2; exec "$@"', str(settings), *command]
         if (root / "etc/nv_tegra_release").exists():
@@ -86,7 +84,7 @@ class Supervisor:
         self._root = Path(options["sysroot"])
         self._host = Channel(sys.stdin.buffer, sys.stdout.buffer)
         self._store, self._lock = Store(Path(options["dir"])), BoardLock()
-        self._worker = _Worker(self._host, options["code"], self._root)
+        self._worker = _Worker(self._host, options["worker"], options["code"], self._root)
         self._heard = time.monotonic()
         self._ending = False
         self._reporting = threading.Lock()

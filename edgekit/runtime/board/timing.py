@@ -20,18 +20,43 @@ _STEADY_WITHIN = 0.03
 Report = Callable[[bytes], None]
 
 
-class Stream:
-    """One model that cycles through the inputs: frames, or tensors as the engine takes them."""
+class Loop:
+    """Something that processes frames, and the records of when it did."""
 
-    def __init__(self, model: Model, inputs: Sequence[Any], number: int, report: Report) -> None:
-        self._model, self._number, self._report = model, number, report
+    def __init__(self, number: int, report: Report) -> None:
+        self._number, self._report = number, report
         self._reported = time.monotonic()
-        self._inputs: Iterator[Any] = itertools.cycle(inputs)
-        self._decodes = bool(model.bundle.manifest["processing"]["task"])
         self._rows = array.array("d")
+
+    def process(self) -> List[float]:
+        """Process one frame, and return its `COLUMNS` from "start" on."""
+        raise NotImplementedError
 
     def step(self, ready: float = 0.0) -> float:
         """Process one frame, and return when it was done."""
+        times = self.process()
+        self._rows.fromlist([self._number, ready or times[0], *times])
+        if times[-1] - self._reported > _REPORT_EVERY_S:
+            self.flush()
+        return times[-1]
+
+    def flush(self) -> None:
+        """Report the records so far, as float64 rows of `COLUMNS`."""
+        self._report(self._rows.tobytes())
+        del self._rows[:]
+        self._reported = time.monotonic()
+
+
+class Stream(Loop):
+    """One model that cycles through the inputs: frames, or tensors as the engine takes them."""
+
+    def __init__(self, model: Model, inputs: Sequence[Any], number: int, report: Report) -> None:
+        super().__init__(number, report)
+        self._model = model
+        self._inputs: Iterator[Any] = itertools.cycle(inputs)
+        self._decodes = bool(model.bundle.manifest["processing"]["task"])
+
+    def process(self) -> List[float]:
         model, clock, item = self._model, time.monotonic, next(self._inputs)
         start = clock()
         feeds, placement = (item, None) if isinstance(item, dict) else model.preprocess(item)
@@ -42,20 +67,10 @@ class Stream:
         tail_done = clock()
         if self._decodes:
             model.postprocess(outputs, placement)
-        end = clock()
-        self._rows.fromlist([self._number, ready or start, start, preprocessed, inferred, tail_done, end])
-        if end - self._reported > _REPORT_EVERY_S:
-            self.flush()
-        return end
-
-    def flush(self) -> None:
-        """Report the records so far, as float64 rows of `COLUMNS`."""
-        self._report(self._rows.tobytes())
-        del self._rows[:]
-        self._reported = time.monotonic()
+        return [start, preprocessed, inferred, tail_done, clock()]
 
 
-def warm_up(stream: Stream, limit: float) -> bool:
+def warm_up(stream: Loop, limit: float) -> bool:
     """Run until three windows in a row have the same median latency, or for `limit` seconds."""
     give_up = time.monotonic() + limit
     medians: List[float] = []
@@ -71,18 +86,18 @@ def warm_up(stream: Stream, limit: float) -> bool:
             return False
 
 
-def back_to_back(stream: Stream, seconds: float) -> None:
+def back_to_back(stream: Loop, seconds: float) -> None:
     stop = time.monotonic() + seconds
     while stream.step() < stop:
         pass
     stream.flush()
 
 
-def pipelined(streams: Sequence[Stream], seconds: float) -> None:
+def pipelined(streams: Sequence[Loop], seconds: float) -> None:
     """Each stream in a thread of its own, so that one frame's processing overlaps another's inference."""
     failures: List[BaseException] = []
 
-    def work(stream: Stream) -> None:
+    def work(stream: Loop) -> None:
         try:
             back_to_back(stream, seconds)
         except BaseException as error:
@@ -98,7 +113,7 @@ def pipelined(streams: Sequence[Stream], seconds: float) -> None:
             raise failures[0]
 
 
-def at_camera_rate(stream: Stream, seconds: float, rate: float) -> int:
+def at_camera_rate(stream: Loop, seconds: float, rate: float) -> int:
     """Frames arrive on a fixed grid, and a late model takes the newest. Returns how many arrived."""
     start = time.monotonic()
     offered, index = max(1, round(seconds * rate)), 0

@@ -9,13 +9,13 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Dict, List, Tuple
+from typing import TYPE_CHECKING, Any, Dict, List, Tuple, Type
 
 from edgekit.runtime import machine
 from edgekit.runtime.board.wire import Channel, Message, pack, unpack
 
 if TYPE_CHECKING:
-    from edgekit.runtime.board.timing import Stream
+    from edgekit.runtime.board.timing import Loop, Stream
     from edgekit.runtime.model import Model
 
 Reply = Tuple[Message, bytes]
@@ -30,6 +30,7 @@ class Worker:
         self._channel, self._scratch = channel, scratch
         self._models = contextlib.ExitStack()
         self._inputs: List[Any] = []
+        self._loaded: List[Model] = []  # requests go to the last
         self._pipeline: List[Model] = []
 
     def serve(self) -> None:
@@ -80,6 +81,7 @@ class Worker:
         from edgekit.runtime.model import Model
 
         self._model = self._models.enter_context(Model(message["folder"], message["threads"]))
+        self._loaded.append(self._model)
         return {"details": self._model.engine.details}, b""
 
     def _on_add_stream(self, message: Message, _: bytes) -> Reply:
@@ -108,7 +110,7 @@ class Worker:
     def _on_measure(self, message: Message, _: bytes) -> Reply:
         from edgekit.runtime.board import timing
 
-        mode, seconds, stream = message["mode"], message["seconds"], self._stream(self._model)
+        mode, seconds, stream = message["mode"], message["seconds"], self._single_stream()
         if mode == "warm_up":
             return {"steady": timing.warm_up(stream, seconds)}, b""
         if mode == "camera":
@@ -118,6 +120,9 @@ class Worker:
         else:
             timing.back_to_back(stream, seconds)
         return {}, b""
+
+    def _single_stream(self) -> "Loop":
+        return self._stream(self._model)
 
     def _stream(self, model: "Model", number: int = 0) -> "Stream":
         from edgekit.runtime.board.timing import Stream
@@ -139,7 +144,7 @@ def _stamps(folder: Path) -> Dict[str, int]:
     return {path.relative_to(folder).as_posix(): path.stat().st_mtime_ns for path in files}
 
 
-def main() -> None:
+def main(kind: Type[Worker] = Worker) -> None:
     if sys.platform == "linux":  # even a supervisor that is killed outright leaves no worker
         ctypes.CDLL(None).prctl(_SIGNAL_ON_PARENT_DEATH, int(signal.SIGKILL))
     # Vendor libraries print on stdout, so the messages move to descriptors of their own.
@@ -147,4 +152,4 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     os.chdir(sys.argv[2])
-    Worker(channel, Path(sys.argv[2])).serve()
+    kind(channel, Path(sys.argv[2])).serve()
