@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import edgekit
+from edgekit.cli.assist import AidName, Bundles, Calibration, CameraKeys, Role, Set, with_choices
 from edgekit.cli.common import Json, finish, out
 
 if TYPE_CHECKING:
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def command(
-    bundle: Annotated[Path, typer.Argument(help="A folder written by `edgekit compile`.")],
+    bundle: Bundles = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: beside the bundle.")] = None,
     format: Annotated[
         str | None, typer.Option(metavar="oci|tar", help="Default: oci; tar for a board without containers.")
@@ -23,13 +24,15 @@ def command(
     require_measured: Annotated[
         bool, typer.Option("--require-measured", help="Refuse a bundle with no passing `edgekit bench` run.")
     ] = False,
+    aid: AidName = None,
+    set: Set = None,
+    role: Role = None,
+    calibration: Calibration = None,
+    camera: CameraKeys = None,
     as_json: Json = False,
 ) -> None:
-    """Write a reproducible device image, with no container engine."""
-    result = edgekit.package(
-        bundle, output=output, format=format, base=base, arch=arch, require_measured=require_measured
-    )
-    finish(result, as_json, _show)
+    """Write a reproducible device image, with no container engine. With --aid, it starts that aid."""
+    finish(edgekit.package(**with_choices(locals())), as_json, _show)
 
 
 def _show(result: "Package") -> None:

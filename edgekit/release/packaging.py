@@ -1,20 +1,25 @@
-"""`edgekit.package`: a bundle and the runtime as an OCI image, or as an overlay for a root file system."""
+"""`edgekit.package`: a bundle or an aid, with the runtime, as an OCI image or a root file system overlay."""
 
 import os
 import platform
 import tempfile
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from edgekit.assist.session import bundles_for
 from edgekit.release import oci
+from edgekit.release.aids import describe_aid
 from edgekit.release.archive import SUMS, Member, Members, open_members, tar_chunks, with_sums
-from edgekit.release.rootfs import LISTING, START, describe_origin, root_files
+from edgekit.release.rootfs import LISTING, START, root_files
 from edgekit.runtime.errors import EdgekitError, Exit, InputError
 from edgekit.runtime.files import sha256
 from edgekit.standing import Json, Standing
 
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64", "arm": "arm"}
+_ANY_MACHINE: Json = {"name": "any machine", "containers": True, "architecture": None}
 _LATEST_EPOCH = 8**11 - 1  # the most that a tar header holds
 
 
@@ -41,8 +46,13 @@ class Package:
 
 
 def package(
-    bundle: str | Path,
+    bundle: str | Path | Sequence[str | Path] = (),
     *,
+    aid: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    roles: Mapping[str, Any] | None = None,
+    calibration: str | Path | None = None,
+    camera: Mapping[str, Any] | None = None,
     output: str | Path | None = None,
     format: str | None = None,
     base: str | Path | None = None,
@@ -50,8 +60,10 @@ def package(
     require_measured: bool = False,
 ) -> Package:
     """Write a device image. The same bundle, base and SOURCE_DATE_EPOCH give the same bytes anywhere."""
-    standing, epoch = Standing.of(bundle), _epoch()
-    target, folder = standing.bundle.target, standing.bundle.folder.resolve()
+    bundles = bundles_for(aid, bundle, settings or roles or calibration or camera)
+    standings, epoch = [Standing.of(each.folder) for each in bundles], _epoch()
+    target = _common_target(standings)
+    folder = bundles[0].folder.resolve() if bundles else None
     format = (format or ("oci" if base or target["containers"] else "tar")).lower()
     if format not in ("oci", "tar"):
         raise InputError(f"--format is oci or tar, not {format!r}.")
@@ -59,12 +71,17 @@ def package(
         raise InputError(
             "--base and --arch belong to --format oci. An overlay goes onto the board's own system."
         )
-    path = Path(output or folder.with_name(f"{folder.name}{'.oci' * (format == 'oci')}.tar"))
+    stem = "-".join(filter(None, [folder.name if folder else None, aid]))
+    path = Path(output or Path(folder.parent if folder else "", f"{stem}{'.oci' * (format == 'oci')}.tar"))
     _check_destination(path)
-    files = root_files(
-        standing, describe_origin(standing, measured=require_measured), service=format == "tar"
-    )
-    _admit(standing, require_measured)
+    entry = describe_aid(aid, bundles, settings, roles, calibration, camera) if aid else None
+    files = root_files(standings, entry, measured=require_measured, service=format == "tar")
+    if require_measured and not standings:
+        raise InputError(
+            f"--require-measured asks for each bundle's run on a board, and {aid} has no bundle."
+        )
+    for standing in standings:
+        _admit(standing, require_measured)
     if format == "tar":
         return Package(path, format, _write(path, files, epoch))
 
@@ -72,15 +89,24 @@ def package(
     with ExitStack() as stack:
         image = _base_image(str(base), wanted, path, stack) if base else oci.empty_image(wanted or _own())
         layer = Member.of_bytes(b"".join(tar_chunks(files, epoch)))
-        settings = {"Entrypoint": [f"/{START}"], "Cmd": ["bench"]}
-        labels = {"org.opencontainers.image.title": f"{standing.model} for {target['name']}"}
-        layout, digest = oci.add_layer(image, layer, settings, labels, epoch)
+        process = {"Entrypoint": [f"/{START}"], "Cmd": ["0" if aid else "bench"]}
+        labels = {"org.opencontainers.image.title": f"{aid or standings[0].model} for {target['name']}"}
+        layout, digest = oci.add_layer(image, layer, process, labels, epoch)
         notes = (
             [] if base else ["With no --base, the image has no Python: it can be unpacked, but not started."]
         )
         return Package(
             path, format, _write(path, with_sums(layout, SUMS), epoch), digest, image.architecture, notes
         )
+
+
+def _common_target(standings: Sequence[Standing]) -> Json:
+    """A small model may run on the board's CPU beside one on its accelerator; two boards cannot mix."""
+    targets = [standing.bundle.target for standing in standings]
+    boards = {target["name"]: target for target in targets if target["backend"] != "onnxruntime"}
+    if len(boards) > 1:
+        raise InputError(f"The bundles are for {' and '.join(boards)}. Compile them for one board.")
+    return [*boards.values(), *targets, _ANY_MACHINE][0]
 
 
 def _admit(standing: Standing, require_measured: bool) -> None:

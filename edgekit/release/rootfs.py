@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+from collections.abc import Sequence
 
 import edgekit
 from edgekit.bundle import manifest_bytes
@@ -30,9 +31,9 @@ _ON_BOARD = (
     "deploy",
 )
 
-_START = b"""\
+_START = """\
 #!/usr/bin/env python3
-\"\"\"Runs the bundle beside this file: `start run INPUT` or `start bench`.\"\"\"
+\"\"\"{}\"\"\"
 
 import os
 import sys
@@ -40,20 +41,26 @@ import sys
 # Every release has the same file dates, so byte code cached from an earlier one could pass for current.
 sys.dont_write_bytecode = True
 
-from edgekit.runtime.__main__ import main
+from edgekit.{}.__main__ import start
 
-sys.exit(main([os.path.join(os.path.dirname(os.path.realpath(__file__)), "bundle")] + sys.argv[1:]))
+sys.exit(start(os.path.dirname(os.path.realpath(__file__)), sys.argv[1:]))
 """
+_MODEL_START = _START.format(
+    "Runs the bundle beside this file: `start run INPUT` or `start bench`.", "runtime"
+)
+_AID_START = _START.format(
+    "Runs the aid of aid.json: `start INPUT`. It is no certified mobility aid.", "assist"
+)
 
-_UNIT = f"""\
+_UNIT = """\
 [Unit]
-Description=edgekit model, printing predictions to the journal
+Description=edgekit {} to the journal
 
 [Service]
-# Set EDGEKIT_INPUT (a camera's number, a URL, a video or a folder) in /etc/default/edgekit.
+# Set EDGEKIT_INPUT (a camera's number, a URL or a path) and EDGEKIT_OPTIONS in /etc/default/edgekit.
 Environment=EDGEKIT_INPUT=0 XDG_CACHE_HOME=/var/cache LANG=C.UTF-8
 EnvironmentFile=-/etc/default/edgekit
-ExecStart=/{START} run ${{EDGEKIT_INPUT}}
+ExecStart={} ${{EDGEKIT_INPUT}} $EDGEKIT_OPTIONS
 Restart=on-failure
 RestartSec=5
 CacheDirectory=edgekit
@@ -62,23 +69,40 @@ ProtectSystem=full
 
 [Install]
 WantedBy=multi-user.target
-""".encode()
+"""
+_MODEL_UNIT = _UNIT.format("model, printing predictions", f"/{START} run")
+_AID_UNIT = _UNIT.format("navigation aid, printing events", f"/{START}")
 
 
-def root_files(standing: Standing, provenance: Json, *, service: bool) -> dict[str, Member]:
-    bundle = standing.bundle
-    carried = {name: digest for name, digest in bundle.files.items() if _is_needed(name, bundle)}
-    manifest = {key: bundle.manifest[key] for key in _ON_BOARD} | {"files": carried}
+def root_files(
+    standings: Sequence[Standing], aid: Json | None, *, measured: bool, service: bool
+) -> dict[str, Member]:
+    """`aid` is the content of aid.json; without it, the image runs its one bundle."""
     with zipfile.ZipFile(io.BytesIO(runtime_archive())) as runtime:
         contents = {f"{HOME}/{name}": runtime.read(name) for name in runtime.namelist()}
-    contents[START] = _START
-    contents[f"{HOME}/bundle/{MANIFEST}"] = manifest_bytes(manifest)
-    contents[f"{HOME}/provenance.json"] = json.dumps(provenance, indent=1).encode() + b"\n"
+    places = dict(zip(aid["bundles"] if aid else ["bundle"], standings, strict=True))
+    origins = {place: describe_origin(standing, measured=measured) for place, standing in places.items()}
+    contents[START] = (_AID_START if aid else _MODEL_START).encode()
+    contents[f"{HOME}/provenance.json"] = _json_bytes(origins if aid else origins["bundle"])
+    if aid:
+        contents[f"{HOME}/aid.json"] = _json_bytes(aid)
     if service:
-        contents[UNIT] = _UNIT
+        contents[UNIT] = (_AID_UNIT if aid else _MODEL_UNIT).encode()
     members = {name: Member.of_bytes(content) for name, content in contents.items()}
-    members |= {f"{HOME}/bundle/{name}": Member.of_file(bundle.file(name)) for name in carried}
+    for place, standing in places.items():
+        members |= {f"{HOME}/{place}/{name}": file for name, file in _bundle_files(standing.bundle).items()}
     return with_sums(members, LISTING)
+
+
+def _bundle_files(bundle: Bundle) -> dict[str, Member]:
+    carried = {name: digest for name, digest in bundle.files.items() if _is_needed(name, bundle)}
+    manifest = {key: bundle.manifest[key] for key in _ON_BOARD} | {"files": carried}
+    files = {name: Member.of_file(bundle.file(name)) for name in carried}
+    return files | {MANIFEST: Member.of_bytes(manifest_bytes(manifest))}
+
+
+def _json_bytes(content: Json) -> bytes:
+    return json.dumps(content, indent=1).encode() + b"\n"
 
 
 def describe_origin(standing: Standing, *, measured: bool) -> Json:

@@ -27,6 +27,11 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
     return exit_code_of(lambda: _print_records(arguments))
 
 
+def start(home: str, argv: Sequence[str]) -> int:
+    """The entry point of a device image, whose files are in `home`."""
+    return main([str(Path(home, "bundle")), *argv])
+
+
 def _print_records(arguments: argparse.Namespace) -> None:
     with Model(arguments.bundle) as model:
         for record in arguments.action(model, arguments):
