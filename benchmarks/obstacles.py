@@ -1,6 +1,6 @@
 """The obstacles aid: its tracker and ranging on KITTI, its warnings on rendered walks, and its time.
 
-python -m benchmarks.obstacles [--parts kitti walks timings] [--tune]
+python -m benchmarks.obstacles [--parts kitti walks safety timings] [--tune]
 """
 
 import argparse
@@ -8,12 +8,15 @@ import itertools
 import time
 from collections import Counter, defaultdict
 
+import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 import edgekit
 from benchmarks.common import HERE, WORK, config_of, row, table
 from edgekit.assist.calibration import camera_of, read_calibration
+from edgekit.assist.events import Unknown
+from edgekit.assist.guard import Guard, Safety
 from edgekit.assist.observation import Observation
 from edgekit.assist.obstacles import Obstacles
 from edgekit.assist.ranging import depth_from_size, usual_size
@@ -237,6 +240,30 @@ def walks(tune):
         row(name, warned, false, f"{c['said'] / c['bodies']:.1f}")
 
 
+def safety(_):
+    """Real frames as they are, at a twentieth of their light, and behind a diffuser, with sensor noise."""
+    rng, counts = np.random.default_rng(0), Counter()
+    names = ["coco/val2017", "zebra", "tactile_paving", "gmrp_rgbd/images", "camvid/images/test"]
+    for name in [*names, *(DATA / "walk_video").glob("*.mp4")]:
+        for observation in Recording(DATA / name):
+            small = cv2.resize(observation.image, (320, 240), interpolation=cv2.INTER_AREA)
+            glow = cv2.resize(
+                cv2.GaussianBlur(cv2.resize(small, (40, 30), interpolation=cv2.INTER_AREA), (0, 0), 12),
+                (320, 240),
+            )
+            noise = 2 * rng.standard_normal(small.shape[:2], np.float32)[..., None]
+            spoilt = {"as recorded": observation.image, "dimmed": small / 20 + noise, "covered": glow + noise}
+            for kind, image in spoilt.items():
+                frame = observation._replace(image=image.clip(0, 255).astype(np.uint8))
+                try:
+                    Guard(Safety()).check(frame, (), ())
+                except Unknown:
+                    counts[kind] += 1
+            counts["all"] += 1
+    table('Frames that are "unknown"', "frames", *spoilt)
+    row(counts["all"], *(counts[kind] for kind in spoilt))
+
+
 def timings(_):
     config = load_config(config_of("yolox_nano"))
     output = config.output.model_copy(update={"classes": DATA / "coco128/classes.txt"})
@@ -262,7 +289,7 @@ def timings(_):
 
 
 def main():
-    parts = {"kitti": kitti, "walks": walks, "timings": timings}
+    parts = {"kitti": kitti, "walks": walks, "safety": safety, "timings": timings}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.obstacles", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--tune", action="store_true", help="use the sequences and courses kept for tuning")

@@ -12,6 +12,7 @@ from edgekit.assist.aid import Aid
 from edgekit.assist.events import CLEAR, UNKNOWN, Event
 from edgekit.assist.observation import Observation
 from edgekit.assist.outputs import Outputs
+from edgekit.runtime.errors import InputError
 
 _TICK_S = 0.02
 _SOUND_AHEAD_S, _SOUND_BEHIND_S = 0.06, 0.25
@@ -100,11 +101,12 @@ class Loop:
         """Whatever ends the run, the last word is not "clear"."""
         try:
             yield
-        except Exception:
-            with contextlib.suppress(Exception):  # the output may be what failed
-                self._answered = math.inf
-                self._outputs.events([self._aid.cannot_tell("stopped", now())])
-                time.sleep(linger)
+        except BaseException as error:
+            self._answered = math.inf
+            if self.frames or not isinstance(error, InputError):
+                with contextlib.suppress(Exception):  # the output may be what failed
+                    self._outputs.events([self._aid.cannot_tell("stopped", now())])
+                    time.sleep(linger if isinstance(error, Exception) else 0)
             raise
 
 

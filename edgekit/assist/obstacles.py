@@ -123,8 +123,11 @@ class Obstacles(Aid):
 
     def _follow(self, tracks: List[Track], now: float) -> None:
         known = self._objects
-        self._objects = {track.id: known.pop(track.id, None) or _Object(track) for track in tracks}
-        lost = [*self._lost, *(each for each in known.values() if each.announced)]
+        self._objects = {track.id: known.get(track.id) or _Object(track) for track in tracks}
+        lost = [
+            *self._lost,
+            *(each for key, each in known.items() if each.announced and key not in self._objects),
+        ]
         self._lost = [each for each in lost if now - each.track.last_seen < _MEMORY_S]
 
     def _locate(self, each: _Object, observation: Observation, depth: float) -> None:

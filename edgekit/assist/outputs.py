@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import json
 import logging
 import os
@@ -11,7 +12,7 @@ import threading
 import wave
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import IO, Any, Callable, Deque, List, NamedTuple, Optional, Sequence, Union
+from typing import Any, Callable, Deque, List, NamedTuple, Optional, Sequence, Union
 
 import cv2
 import numpy as np
@@ -78,8 +79,8 @@ class Outputs:
         self._samples = 0
         self._speech: Union[speech.Aloud, speech.Mixed, None] = None
         with contextlib.ExitStack() as cleanup:
-            self._lines = _opened(to.events, cleanup) if to.events else None
-            self._play = _sound_writer(to.sound, cleanup) if to.sound else None
+            self._lines = _writer(to.events, cleanup) if to.events else None
+            self._play = _writer(to.sound, cleanup) if to.sound else None
             self._video = _Video(Path(to.video), rate, live, cleanup) if to.video else None
             if to.speak and shutil.which(speech.PROGRAM):
                 self._speech = speech.Mixed(wait=not live) if to.sound else speech.Aloud()
@@ -94,8 +95,7 @@ class Outputs:
                 self._speech.add(event)
         with self._lock:
             if self._lines and events:
-                self._lines.write("".join(json.dumps(event.to_json()) + "\n" for event in events).encode())
-                self._lines.flush()
+                self._lines("".join(json.dumps(event.to_json()) + "\n" for event in events).encode())
             if self._on_event:
                 for event in events:
                     self._on_event(event)
@@ -122,26 +122,30 @@ class Outputs:
             self._video.add(picture, observation, events)
 
 
-def _opened(where: PathLike, cleanup: contextlib.ExitStack) -> IO[bytes]:
-    if str(where) == STDOUT:
-        return sys.stdout.buffer
-    Path(where).parent.mkdir(parents=True, exist_ok=True)
-    return cleanup.enter_context(Path(where).open("wb"))
+def _writer(where: PathLike, cleanup: contextlib.ExitStack) -> Callable[[bytes], None]:
+    """Opens the file with its first content, so that an aid that refuses its first frame replaces nothing."""
+    path, opened = Path(where), cleanup.enter_context(contextlib.ExitStack())
 
+    @functools.lru_cache(maxsize=None)
+    def file() -> Any:
+        if str(where) == STDOUT:
+            return sys.stdout.buffer
+        path.parent.mkdir(parents=True, exist_ok=True)
+        stream = opened.enter_context(path.open("wb"))
+        if path.suffix.lower() != ".wav":
+            return stream
+        wav = opened.enter_context(wave.Wave_write(stream))
+        wav.setparams((2, 2, RATE, 0, "NONE", ""))
+        return wav
 
-def _sound_writer(where: PathLike, cleanup: contextlib.ExitStack) -> Callable[[bytes], None]:
-    file = _opened(where, cleanup)
-    if Path(where).suffix.lower() != ".wav":
+    def write(content: bytes) -> None:
+        if not isinstance(file(), wave.Wave_write):
+            file().write(content)
+            file().flush()
+        elif file().tell() < _FULLEST_WAV:  # a full file, after nearly seven hours, must not end the guidance
+            file().writeframes(content)
 
-        def stream(samples: bytes) -> None:
-            file.write(samples)
-            file.flush()
-
-        return stream
-    wav = cleanup.enter_context(wave.Wave_write(file))
-    wav.setparams((2, 2, RATE, 0, "NONE", ""))
-    # A WAV file ends at 4 GB, after nearly seven hours. That must not end the guidance.
-    return lambda samples: wav.writeframes(samples) if wav.tell() < _FULLEST_WAV else None
+    return write
 
 
 class _Video:
@@ -150,9 +154,8 @@ class _Video:
     def __init__(self, path: Path, rate: float, live: bool, cleanup: contextlib.ExitStack) -> None:
         self._path, self._rate, self._live = path, rate, live
         self._stills = not path.suffix or path.is_dir()
-        (path if self._stills else path.parent).mkdir(parents=True, exist_ok=True)
         self._writer: Any = None
-        self._last = np.zeros(0, np.uint8)
+        self._last: np.ndarray = np.zeros(0, np.uint8)
         self._start, self._written = 0.0, 0
         self._state, self._said = UNKNOWN, Event("", CLEAR)
         self._thread = ThreadPoolExecutor(1)
@@ -186,6 +189,8 @@ class _Video:
         overlay.label(picture, text, (0, picture.shape[0]), COLOURS[self._state])
 
     def _write(self, picture: np.ndarray, observation: Observation) -> None:
+        if not self._written:
+            (self._path if self._stills else self._path.parent).mkdir(parents=True, exist_ok=True)
         if self._stills:
             number = self._written if observation.frame is None else observation.frame
             (self._path / f"{number:06}{_FRAME_NAME}").write_bytes(cv2.imencode(".jpg", picture)[1].tobytes())

@@ -7,7 +7,7 @@ import re
 import time
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 import numpy as np
 
@@ -147,7 +147,7 @@ def _or_none(read: Callable[[], Any]) -> Any:
         return None
 
 
-def _first(reads: List[Callable[[], Any]]) -> Any:
+def _first(reads: Sequence[Callable[[], Any]]) -> Any:
     """The first that can be read. If none can, the first one's error."""
     errors = []
     for read in reads:
