@@ -9,23 +9,19 @@ import numpy as np
 from edgekit.assist.aid import Aid, Need
 from edgekit.assist.approach import Approach
 from edgekit.assist.events import CAUTION, CLEAR, COLOURS, DANGER, Event, clock
+from edgekit.assist.finding import FAINT, SURE, UNNAMED, is_tiny, obstacles_in
 from edgekit.assist.observation import Camera, Observation
-from edgekit.assist.ranging import Size, box_depths, depth_from_size, facing_surface, usual_size
+from edgekit.assist.ranging import Size, box_depths, depth_from_size, usual_size
 from edgekit.assist.roles import GROUND
 from edgekit.assist.tracking import Track, Tracker
 from edgekit.runtime import overlay
-from edgekit.runtime.decode import Detections
 from edgekit.runtime.errors import InputError
-from edgekit.runtime.nms import overlaps
 
 URGENCIES = ("none", "low", "medium", "high")  # by vibration level
 _LOW, _MEDIUM, _HIGH = 1, 2, 3
 _STATES = (CLEAR, CAUTION, CAUTION, DANGER)
 
-_UNNAMED = -1  # the class of what depth shows in the path and the detector does not know
-_SURE, _FAINT = 0.6, 0.4  # scores: a sure detection needs no second look, and a faint one needs several
 _STEADY, _FAINT_STEADY = (2, 0.09), (4, 0.5)  # detections and seconds, before an object is announced
-_SPECKLE = 0.02  # the share of an image up to which a box may hold nothing but a speckle of depth
 _HOLD_S = 0.6  # before an urgency may fall
 _REARM_S = 3.0  # an object that was less urgent for this long is announced when it is high again
 _MEMORY_S = 4.0  # for which an object that was lost is known when it comes back
@@ -64,7 +60,7 @@ class Obstacles(Aid):
     def setup(self) -> None:
         if not self.settings.danger <= self.settings.caution <= self.settings.range:
             raise InputError("The settings should keep the order danger <= caution <= range.")
-        self._tracker, self._heading = Tracker(), 0.0
+        self._tracker, self._heading, self._last_time = Tracker(), 0.0, -math.inf
         self._objects: Dict[int, _Object] = {}
         self._lost: List[_Object] = []
         self._status: Tuple[Any, float] = (None, 0.0)
@@ -76,7 +72,9 @@ class Obstacles(Aid):
     def process(self, observation: Observation) -> List[Event]:
         detections = self.predict("detect", observation.image)
         with self.stage("ranging"):
-            detections, surface = self._with_surface(observation, detections)
+            detections, surface = obstacles_in(
+                observation, detections, self._ignored, self.settings.width, self.settings.caution
+            )
         with self.stage("tracking"):
             tracks = self._tracker.update(observation.time, detections, observation.image)
             self._heading -= math.atan(self._tracker.shift[0] / observation.camera.fx)
@@ -85,10 +83,13 @@ class Obstacles(Aid):
             seen = [self._objects[track.id] for track in tracks if track.seen]
             depths = box_depths(observation, np.array([each.track.box for each in seen])).tolist()
             for each, depth in zip(seen, depths):
-                unnamed = each.track.label == _UNNAMED and surface > 0
+                unnamed = each.track.label == UNNAMED and surface > 0
                 self._locate(each, observation, surface if unnamed else depth)
         with self.stage("urgency"):
-            announced = [self._judge(each, observation.time) for each in seen if _is_confirmed(each)]
+            # A still image, or the first of a video, has no second look to wait for.
+            sure = FAINT if observation.time - self._last_time > _HEARTBEAT_S else SURE
+            self._last_time = observation.time
+            announced = [self._judge(each, observation.time) for each in seen if _is_confirmed(each, sure)]
             events = sorted(filter(None, announced), key=lambda event: -event.priority)
             return events + self._status_events(observation.time)
 
@@ -105,39 +106,20 @@ class Obstacles(Aid):
                 )
                 overlay.label(picture, text, (left, top), colour)
 
-    def _with_surface(self, observation: Observation, detections: Detections) -> Tuple[Detections, float]:
-        """The detections that are obstacles, and what depth shows in the path if it is none of them."""
-        wanted = np.array([label not in self._ignored for label in detections.classes], bool)
-        boxes, scores, labels = (np.asarray(part)[wanted] for part in detections)
-        whole = ~_is_part(boxes.reshape(-1, 4), scores, labels)
-        boxes, scores, labels = boxes.reshape(-1, 4)[whole], scores[whole], labels[whole]
-        surface = facing_surface(observation, self.settings.width, self.settings.caution)
-        if surface:
-            box, depth = surface
-            touching = boxes[overlaps(box[None], boxes)[0] > 0]
-            if not any(abs(other - depth) < 0.7 for other in box_depths(observation, touching)):
-                score = _SURE if _share(observation.camera, box) > _SPECKLE else _FAINT
-                found = np.vstack([boxes, box]), np.append(scores, score), np.append(labels, _UNNAMED)
-                return Detections(*found), depth
-        return Detections(boxes, scores, labels), math.nan
-
     def _follow(self, tracks: List[Track], now: float) -> None:
         known = self._objects
         self._objects = {track.id: known.get(track.id) or _Object(track) for track in tracks}
-        lost = [
-            *self._lost,
-            *(each for key, each in known.items() if each.announced and key not in self._objects),
-        ]
-        self._lost = [each for each in lost if now - each.track.last_seen < _MEMORY_S]
+        self._lost += [each for key, each in known.items() if each.announced and key not in self._objects]
+        self._lost = [each for each in self._lost if now - each.track.last_seen < _MEMORY_S]
 
     def _locate(self, each: _Object, observation: Observation, depth: float) -> None:
         """`depth` is a sensor's, or NaN."""
         label, box, ranging = each.track.label, each.track.box, "sensor"
-        each.name = "obstacle" if label == _UNNAMED else self.roles.name(label).partition(",")[0]
+        each.name = "obstacle" if label == UNNAMED else self.roles.name(label).partition(",")[0]
         size = usual_size(each.name, self.roles.role(label))
         estimate = depth_from_size(observation.camera, box, size)
         # A speckle can fill a small box, so there a reading needs support: the last one, or the usual size.
-        trusted = _share(observation.camera, box) > _SPECKLE or observation.depth is None
+        trusted = not is_tiny(observation.camera, box) or observation.depth is None
         trusted = trusted or abs(depth - each.reading) < 0.2 * depth or (bool(size) and depth > estimate / 2)
         each.reading = depth
         if trusted and depth > 0:
@@ -200,15 +182,11 @@ class Obstacles(Aid):
         return [event]
 
 
-def _is_confirmed(each: _Object) -> bool:
+def _is_confirmed(each: _Object, sure: float) -> bool:
     track = each.track
-    hits, seconds = _STEADY if track.score >= _FAINT else _FAINT_STEADY
+    hits, seconds = _STEADY if track.score >= FAINT else _FAINT_STEADY
     steady = track.hits >= hits and track.last_seen - track.first_seen >= seconds
-    return steady or track.score >= _SURE or each.level > 0
-
-
-def _share(camera: Camera, box: np.ndarray) -> float:
-    return float((box[2] - box[0]) * (box[3] - box[1]) / (camera.size[0] * camera.size[1]))
+    return steady or track.score >= sure or each.level > 0
 
 
 def _place(camera: Camera, box: np.ndarray, depth: float, size: Optional[Size]) -> Tuple[float, ...]:
@@ -223,16 +201,6 @@ def _place(camera: Camera, box: np.ndarray, depth: float, size: Optional[Size]) 
         (left + right) / 2,
         left * flank if left > 0 else left,
         right * flank if right < 0 else right,
-    )
-
-
-def _is_part(boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Detectors also find, faintly, pieces of what they have found whole."""
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
-    fit = overlaps(boxes, boxes)
-    inside = fit / (1 + fit) * (areas[:, None] + areas) > 0.8 * areas[:, None]
-    return np.asarray(
-        (scores < _FAINT) & (inside & (labels[:, None] == labels) & (scores >= _SURE)).any(axis=1)
     )
 
 

@@ -87,32 +87,3 @@ def depth_from_size(camera: Camera, box: np.ndarray, size: Optional[Size]) -> fl
         # The frame has cut its height, so it is as near as its narrowest side would put it.
         depth = min(depth, camera.fx * across * _NARROWEST / (right - left))
     return float(depth)
-
-
-def facing_surface(
-    observation: Observation, width: float, reach: float
-) -> Optional[Tuple[np.ndarray, float]]:
-    """The box and depth of the nearest thing that stands in a path `width` wide, whatever it is.
-
-    Down a column of the image, the ground comes nearer quickly and a wall does not. This needs no
-    mounting, and holds for a camera that looks down by less than 45 degrees.
-    """
-    if observation.depth is None:
-        return None
-    camera, step = observation.camera, max(1, observation.depth.shape[0] // 48)
-    depth = observation.depth[::step, ::step]
-    pixels = step * camera.size[0] / observation.depth.shape[0]  # of the image, between two samples
-    columns, rows = np.arange(depth.shape[1]) * pixels, np.arange(depth.shape[0]) * pixels
-    below = depth * ((rows - camera.cy) / camera.fy)[:, None]
-    upper, lower = depth[:-3], depth[3:]
-    standing = (upper > 0) & (lower > 0) & (np.abs(lower - upper) < below[3:] - below[:-3]) & (upper < reach)
-    standing &= np.abs(upper * ((columns - camera.cx) / camera.fx)) < width / 2
-    areas = np.square(upper[standing] * (pixels / camera.fx))
-    order = np.argsort(upper[standing])
-    # Speckles cover less than a hand does.
-    enough = max(2 * _FEWEST, int(np.searchsorted(np.cumsum(areas[order]), 0.02)))
-    if enough >= len(order):
-        return None
-    nearest = float(upper[standing][order[enough]])
-    ys, xs = np.nonzero(standing & (np.abs(upper - nearest) < 0.3))
-    return np.array([xs.min(), ys.min(), xs.max() + 1, ys.max() + 4]) * pixels, nearest

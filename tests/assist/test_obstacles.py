@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from edgekit.assist.finding import facing_surface
 from edgekit.assist.observation import Camera, Observation
 from edgekit.assist.obstacles import Obstacles
-from edgekit.assist.ranging import box_depths, facing_surface
+from edgekit.assist.ranging import box_depths
 from edgekit.assist.tracking import Tracker
 from tests.assist.scenes import CAMERA, SIZE, found, seen, texture
 
@@ -105,6 +106,15 @@ def test_what_flickers_or_hides_for_a_moment_is_not_news_again():
 def test_a_faint_glimpse_and_an_ignored_class_leave_it_clear():
     events = run([found(box(0, 2), score=0.3), found(box(0, 2), labels=[2]), found()] + [found()] * 20)
     assert [(event.state, event.time) for event in events] == [("clear", 0), ("clear", 1), ("clear", 2)]
+
+
+def test_a_fair_detection_waits_for_a_second_look_unless_it_is_in_a_still():
+    fair = found(box(0, 5), score=0.5)
+    assert (
+        len(said(run([fair]))),
+        len(said(run([found(), fair]))),
+        len(said(run([found(), fair, fair]))),
+    ) == (1, 0, 1)
 
 
 def test_no_distance_is_stated_for_a_thing_of_unknown_size():
