@@ -56,7 +56,9 @@ def read_scan(path: Path) -> Scan:
     except (ValueError, TypeError) as error:
         raise InputError(f"{path} is not a scan: {error}.") from None
     if len(scan.angles) != len(scan.ranges) or not np.isfinite(scan.angles).all():
-        raise InputError(f"{path} is not a scan: each of its {len(scan.ranges)} ranges needs one angle.")
+        raise InputError(
+            f"{path} is not a scan: each of its {len(scan.ranges)} ranges needs one finite angle."
+        )
     if len(scan.angles) and np.abs(scan.angles).max() > 2.1 * math.pi:
         raise InputError(f"{path} has angles up to {np.abs(scan.angles).max():g}. Give them in radians.")
     return scan
@@ -77,27 +79,29 @@ def _laser_scan(fields: Any) -> Scan:
 
 
 def _table(text: str) -> Scan:
-    """The rows below the last line that starts with a word: a header, with any title above it."""
-    rows: List[List[float]] = []
-    order = [0, 1]
-    for number, line in enumerate(text.lower().replace('"', "").splitlines(), 1):
-        separator = next((mark for mark in ";\t,|" if mark in line), None)
-        cells = [cell.strip().replace(",", ".") for cell in line.split(separator)]
-        names = [cell[:5] for cell in cells]
-        if "angle" in names and "range" in names:
-            order = [names.index("angle"), names.index("range")]
-            if re.search(r"\b[cm]m\b|deg", line.replace("_", " ")):
-                raise ValueError(f"line {number} should give radians and metres, not {line!r}")
-            rows.clear()
-        elif any(cells) and not line.startswith("#"):
-            try:
-                rows.append([float(cells[order[0]]), _reading(cells[order[1]])])
-            except (ValueError, IndexError):
-                if rows:
-                    raise ValueError(f"line {number} should be an angle and a range, not {line!r}") from None
+    """Rows of two numbers. A header that names them may give their order, and have a title above it."""
+    lines = text.lower().replace('"', "").splitlines()
+    heads = [[cell[:5] for cell in _cells(line)] for line in lines]
+    start = next((n for n, names in enumerate(heads, 1) if "angle" in names and "range" in names), 0)
+    angle, reach = (heads[start - 1].index("angle"), heads[start - 1].index("range")) if start else (0, 1)
+    if start and re.search(r"\b[cm]m\b|deg", lines[start - 1].replace("_", " ")):
+        raise ValueError(f"line {start} should give radians and metres, not {lines[start - 1]!r}")
+    rows = []
+    for number, line in enumerate(lines[start:], start + 1):
+        cells = _cells(line)
+        try:
+            if any(cells) and not line.startswith("#"):
+                rows.append([float(cells[angle]), _reading(cells[reach])])
+        except (ValueError, IndexError):
+            raise ValueError(f"line {number} should be an angle and a range, not {line!r}") from None
     if not rows:
         raise ValueError("it has no rows of an angle and a range")
     return Scan(*np.array(rows).T.copy())
+
+
+def _cells(line: str) -> List[str]:
+    separator = next((mark for mark in ";\t,|" if mark in line), None)
+    return [cell.strip().replace(",", ".") for cell in line.split(separator)]
 
 
 def _reading(value: Any) -> float:

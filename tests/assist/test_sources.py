@@ -130,6 +130,7 @@ def test_a_scan_keeps_its_gaps(tmp_path, name, text):
         ("a.csv", "-60,1\n60,1", "radians"),
         ("a.csv", "angle,range_mm\n0,1000", "metres"),
         ("a.csv", "0,1\n0.1,far", "line 2"),
+        ("a.csv", "angle,range\n(0.5),1\n0,1", "line 2"),
     ],
 )
 def test_a_wrong_scan_is_refused(tmp_path, name, text, message):
