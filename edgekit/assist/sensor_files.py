@@ -90,7 +90,7 @@ def _table(text: str) -> Scan:
     for number, line in enumerate(lines[start:], start + 1):
         cells = _cells(line)
         try:
-            if any(cells) and not line.startswith("#"):
+            if any(cells) and not line.startswith("# "):
                 rows.append([float(cells[angle]), _reading(cells[reach])])
         except (ValueError, IndexError):
             raise ValueError(f"line {number} should be an angle and a range, not {line!r}") from None
