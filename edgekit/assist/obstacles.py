@@ -25,6 +25,7 @@ _STEADY, _FAINT_STEADY = (2, 0.09), (4, 0.5)  # detections and seconds, before a
 _HOLD_S = 0.6  # before an urgency may fall
 _REARM_S = 3.0  # an object that was less urgent for this long is announced when it is high again
 _MEMORY_S = 4.0  # for which an object that was lost is known when it comes back
+_GAP_S = 1.0  # frames further apart are unrelated stills
 _HEARTBEAT_S = 1.0
 
 
@@ -86,8 +87,11 @@ class Obstacles(Aid):
                 unnamed = each.track.label == UNNAMED and surface > 0
                 self._locate(each, observation, surface if unnamed else depth)
         with self.stage("urgency"):
-            # A still image, or the first of a video, has no second look to wait for.
-            sure = FAINT if observation.time - self._last_time > _HEARTBEAT_S else SURE
+            sure = SURE
+            if (
+                observation.time - self._last_time > _GAP_S
+            ):  # no second look, and nothing is known from before
+                sure, self._lost = FAINT, []
             self._last_time = observation.time
             announced = [self._judge(each, observation.time) for each in seen if _is_confirmed(each, sure)]
             events = sorted(filter(None, announced), key=lambda event: -event.priority)

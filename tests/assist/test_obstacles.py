@@ -117,6 +117,10 @@ def test_a_fair_detection_waits_for_a_second_look_unless_it_is_in_a_still():
     ) == (1, 0, 1)
 
 
+def test_each_unrelated_still_is_announced_afresh():
+    assert len(said(run([found(box(0, 5))] * 3, rate=0.5))) == 3
+
+
 def test_no_distance_is_stated_for_a_thing_of_unknown_size():
     event, _ = run([found(box(-2, 4), labels=[3])])
     assert (event.say, event.distance) == ("gizmo, 11 o'clock", None)
