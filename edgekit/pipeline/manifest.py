@@ -159,7 +159,9 @@ def _notes(settings: Settings, legality: Legality, trial: Trial[Verdict]) -> lis
             f"Left in float with all their channels, as edgekit cannot compress them: {some(unknown)}."
         )
     if legality.unconfirmed:
-        notes.append(f"Not confirmed by the vendor: {some(legality.unconfirmed, 2)}")
+        first, *others = legality.unconfirmed
+        more = f" `edgekit check` lists {len(others)} more." if others else ""
+        notes.append(f"Not confirmed by the vendor: {first}{more}")
     return notes
 
 
