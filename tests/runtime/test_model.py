@@ -30,8 +30,8 @@ FORMS = {
     "pixels in, class map out": {
         "deployed": network(
             "rgb = Constant<value = int64[3] {2, 1, 0}>() f = Cast<to = 1>(image) "
-            "g = Gather<axis = 3>(f, rgb) ids = ArgMax<axis = 3, keepdims = 0>(g)",
-            f"int64[1,{HEIGHT},{WIDTH}] ids",
+            "g = Gather<axis = 3>(f, rgb) scores = ArgMax<axis = 3, keepdims = 0>(g)",
+            f"int64[1,{HEIGHT},{WIDTH}] scores",
             PIXELS,
         ),
         "inputs": [{"name": "image", "feed": "pixels"}],
