@@ -1,7 +1,7 @@
 """The walks on which the dual-field aid is scored. They were fixed before it was tuned; tune on seeds 0-999."""
 
 from dataclasses import replace
-from math import atan, copysign, radians
+from math import atan, copysign, dist, radians
 
 import numpy as np
 
@@ -56,26 +56,30 @@ def far_field_truth(view):
     return scored, ahead[scored], view.truth.ground.take(scored)
 
 
-def guide_by(aid):
-    """A walker who turns as the direction event says and slows as its free path shortens.
+class Follower:
+    """A walker's guide who turns as the direction event says, and slows as its free path shortens.
 
     Told to keep straight with nothing in the way, they bear a little toward the goal. On "unknown", or with
-    no way free, they stop and turn on the spot, toward the goal first.
+    no way free, they stop and turn on the spot, toward the goal first. After 6 s in one place they feel
+    their way toward the goal with a cane for 3 s.
     """
-    searching = 0.0
 
-    def guide(view):
-        nonlocal searching
-        events, heading = aid.step(observe(view, image=True, depth=False, scan=True)), view.camera.yaw
+    def __init__(self, aid):
+        self.aid, self.searching = aid, 0.0
+        self.place, self.since = (0.0, 0.0), 0.0
+
+    def __call__(self, view):
+        events, heading = self.aid.step(observe(view, image=True, depth=False, scan=True)), view.camera.yaw
+        if dist(view.camera.position[:2], self.place) > 1 or view.time - self.since > 9:
+            self.place, self.since = view.camera.position[:2], view.time
+        if view.time - self.since > 6:
+            return Advice(None, 0.3)
         way = next((event for event in events if event.kind == "direction"), None)
         if way is None or way.distance < 0.8:
-            if not searching or heading * searching > 1.4:
-                searching = -copysign(1, heading)
-            return Advice(0.5 * searching, 0)
-        searching, turn = 0.0, radians(way.bearing)
+            if not self.searching or heading * self.searching > 1.2:
+                self.searching = -copysign(1, heading)
+            return Advice(0.5 * self.searching, 0)
+        self.searching, turn = 0.0, radians(way.bearing)
         if way.state == "clear" and abs(way.bearing) <= 4:
             turn -= np.clip(heading, -0.15, 0.15)
-        pace = min((way.distance - 0.5) / 1.5, 0.2 + way.details["ahead"] / 1.5)
-        return Advice(turn, pace)
-
-    return guide
+        return Advice(turn, min((way.distance - 0.5) / 1.5, 0.2 + way.details["ahead"] / 1.5))

@@ -11,7 +11,7 @@ from edgekit.assist.dualfield.farfield import FarField, FarFieldModel
 from edgekit.assist.dualfield.fusion import SensingMap, Way
 from edgekit.assist.dualfield.gaps import check_scan, find_gaps, reported
 from edgekit.assist.dualfield.geometry import nearest
-from edgekit.assist.dualfield.ground import Beams, label_scan
+from edgekit.assist.dualfield.ground import Beams, GroundFinder
 from edgekit.assist.dualfield.kinds import Thing, classify, find_profiles
 from edgekit.assist.dualfield.memory import Memory
 from edgekit.assist.dualfield.motion import Odometer
@@ -60,7 +60,8 @@ class DualField(Aid):
             self.sensors = (self.settings.sensor,)
         self.far_model = FarFieldModel(self.stage)
         self.reading: Optional[Reading] = None
-        self._scanner, self._odometer, self._memory = Scanner(self.settings.reach), Odometer(), Memory()
+        self._scanner, self._ground = Scanner(self.settings.reach), GroundFinder()
+        self._odometer, self._memory = Odometer(), Memory()
         self._phrases, self._reports, self._sound = Phrases(), messages.RoadReports(), GuidanceSound()
 
     def forget(self) -> None:
@@ -86,7 +87,7 @@ class DualField(Aid):
         with self.stage("scan"):
             scan, laser, camera, reach = self._scanner.read(observation, self.sensors[0])
         with self.stage("ground fitting"):
-            beams = label_scan(scan, laser, camera)
+            beams = self._ground.label(scan, laser, camera, observation.time)
             gaps = find_gaps(beams)
         with self.stage("top-view mapping"):
             level = level_view(image, beams.camera, reach)
@@ -160,4 +161,4 @@ def _nearest_object(closest: Target, things: List[Thing], state: str) -> Event:
         "vibration": int(np.count_nonzero(closest.distance < np.array([4.0, 2.5, _COLLISION]))),
         "objects": [{key: getattr(thing, key) for key in keys} for thing in things],
     }
-    return Event("nearest", DANGER if state == DANGER else CAUTION, *closest, details=details)
+    return Event("nearest", state, *closest, details=details)

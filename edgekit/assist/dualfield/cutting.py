@@ -19,6 +19,7 @@ _MIDDLE = len(_ELEVATIONS) // 2
 _WIDEST_HOLE = radians(3.01)
 _CLOSE = radians(0.4)  # a sample this near the plane needs no partner
 _SAME_SURFACE = 1.3  # the greatest ratio of two ranges
+_STEREO_BORDER = radians(3)  # depth bends there, which would read as a step or a drop
 _SPECKLE = 200  # pixels of a 320x240 frame
 
 
@@ -32,7 +33,7 @@ def cut_depth(depth: np.ndarray, grid: Grid, laser: np.ndarray) -> Scan:
     coarse = grid.sample(depth)
     speckles = (coarse > 0) & (despeckle(coarse, grid.cells(_SPECKLE)) == 0)
     ranges = _under(depth, camera, rays) * ~_under(speckles, grid.camera, rays) / np.maximum(rays[:, 2], 1e-6)
-    return _between(angles, ranges.reshape(len(_ELEVATIONS), BEAMS))
+    return _between(angles, ranges.reshape(len(_ELEVATIONS), BEAMS), _STEREO_BORDER)
 
 
 def cut_points(points: np.ndarray, laser: np.ndarray) -> Scan:
@@ -46,7 +47,7 @@ def cut_points(points: np.ndarray, laser: np.ndarray) -> Scan:
     columns = np.rint((azimuths[near] + HALF_VIEW) / (angles[1] - angles[0]))
     stack = np.zeros((len(_ELEVATIONS), len(angles)))
     stack[rows[near].astype(int), columns.astype(int)] = ranges[near]
-    return _between(angles, stack)
+    return _between(angles, stack, 0)
 
 
 def _under(picture: np.ndarray, camera: Camera, rays: np.ndarray) -> np.ndarray:
@@ -56,7 +57,7 @@ def _under(picture: np.ndarray, camera: Camera, rays: np.ndarray) -> np.ndarray:
     return np.asarray(values * inside)
 
 
-def _between(angles: np.ndarray, stack: np.ndarray) -> Scan:
+def _between(angles: np.ndarray, stack: np.ndarray, border: float) -> Scan:
     """`stack` holds ranges by elevation and angle, and 0 where there is none."""
     steps = np.array([(stack[_MIDDLE::way] > 0).argmax(axis=0) for way in (-1, 1)])
     below, above = pair = stack[_MIDDLE + steps * [[-1], [1]], np.arange(len(angles))]
@@ -70,5 +71,6 @@ def _between(angles: np.ndarray, stack: np.ndarray) -> Scan:
     ranges = np.where(both & (span < _WIDEST_HOLE), np.where(alike, blend, nearest), ranges)
     # Beyond its first and last reading the sensor does not look, which is no gap.
     read = np.flatnonzero(ranges > 0)
-    looked = slice(read[0], read[-1] + 1) if len(read) else slice(None)
+    first, last = angles[read[[0, -1]]] if len(read) else angles[[0, -1]]
+    looked = (angles >= first + border) & (angles <= last - border)
     return Scan(angles[looked], ranges[looked])

@@ -11,8 +11,8 @@ from edgekit.assist.dualfield.spatial import UNIT
 from edgekit.assist.dualfield.views import Level, in_top, pixel_grid, under_level
 
 # For equation 11 and then each of `cues.CUES`. `python -m benchmarks.dualfield fit` finds them.
-WEIGHTS = np.array([0.65, 0.56, -0.51, 1.0, 1.99, -3.23], np.float32)
-BIAS = -0.11
+WEIGHTS = np.array([0.56, 0.67, -0.57, 1.11, 2.05, -3.03], np.float32)
+BIAS = -0.56
 
 _COLUMNS, _ROWS = pixel_grid(FAN_SHAPE)
 _FAN_IN_UNITS = [

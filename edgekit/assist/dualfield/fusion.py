@@ -33,8 +33,11 @@ _RAY_CELLS = np.ravel_multi_index(
     SHAPE,
     mode="clip",
 )
-_FAR_WORTH = 0.3  # of a metre that only the camera vouches for, beside one that the laser does
-_TURN_COST, _CHANGE_COST, _CLOSE_COST = 0.5, 0.6, 1.0
+# The share of a ray's view that another gains. Its flat top leaves room to pass wide of what borders the view.
+_BESIDE = np.exp(-np.square((RAYS[:, None] - RAYS) / 0.7))
+_WHOLE = 0.85  # of the reach is the whole near field, whatever the sway
+_FAR_WORTH = 0.25  # of a metre that only the camera vouches for, beside one that the laser does
+_TURN_COST, _CHANGE_COST, _CLOSE_COST = 0.5, 0.6, 3.0
 
 
 class Way(NamedTuple):
@@ -85,21 +88,31 @@ class SensingMap:
         clearance = cv2.distanceTransform((self.cells != OBJECT).view(np.uint8), cv2.DIST_L2, 5) * self.cell
         along, room = _STEPS * self.cell, clearance.take(_RAY_CELLS)
         # One who already stands too close to something may still walk away from it.
-        needed = np.clip(clearance[WALKER[::-1]] - self.cell + 0.3 * along, 0.6 * self.cell, half_width)
+        needed = np.clip(clearance[WALKER[::-1]] - self.cell + 0.5 * along, 0.6 * self.cell, half_width)
         known = (self.cells.take(_RAY_CELLS) == GROUND) | (_STEPS < 0.25 * CELLS_PER_REACH)
         passable = np.logical_and.accumulate(known & (room >= needed), axis=1)
         passable[~self._scanned(half_width)] = False
         free = passable.sum(axis=1) * self.cell
-        near = np.minimum(free, 0.9 * self.reach)
-        beyond = np.maximum(free * np.cos(RAYS) - 1.1 * self.reach, 0)
-        close = (np.exp(-2 * room / half_width) * (passable & (along < 0.75 * self.reach))).sum(
-            axis=1
-        ) * self.cell
+        near = np.minimum(free, _WHOLE * self.reach)
+        # No view, however long, makes up for something in the way.
+        outlook = self._outlook(known, room, half_width) * (free >= _WHOLE * self.reach)
+        close = np.exp(-2 * room / half_width) * (passable & (along < _WHOLE * self.reach))
         cost = _TURN_COST * np.abs(RAYS) + _CHANGE_COST * np.abs(RAYS - math.radians(last))
-        best = (near + _FAR_WORTH * beyond - _CLOSE_COST * close - cost).argmax()
-        return Way(
-            round(math.degrees(RAYS[best])), float(free[best]), float(min(free[len(RAYS) // 2], self.reach))
-        )
+        best = (near + _FAR_WORTH * outlook - _CLOSE_COST * self.cell * close.sum(axis=1) - cost).argmax()
+        ahead = min(free[len(RAYS) // 2], self.reach)
+        return Way(round(math.degrees(RAYS[best])), float(free[best]), float(ahead))
+
+    def _outlook(self, known: np.ndarray, room: np.ndarray, half_width: float) -> np.ndarray:
+        """For each ray, the metres of far ground that it, or a ray near it, looks along.
+
+        A far view needs less room than a step does: most of what borders it is only hidden, not taken.
+        """
+        if not self.far_field:
+            return np.zeros(len(RAYS))
+        clear = known & ((room >= 0.6 * half_width) | (_STEPS < CELLS_PER_REACH))
+        beyond = np.logical_and.accumulate(clear[:, _STEPS >= 0.5 * CELLS_PER_REACH], axis=1).sum(axis=1)
+        metres = np.maximum(beyond - 0.5 * CELLS_PER_REACH, 0) * self.cell
+        return np.asarray((metres * _BESIDE).max(axis=1))
 
     def _scanned(self, half_width: float) -> np.ndarray:
         """The rays that lie within the scan, and a walker's half width from every gap at half the reach."""

@@ -20,8 +20,10 @@ _MOST_PITCH, _MOST_ROLL = radians(4), radians(7)
 _SLOPES = np.array(
     [(pitch, roll) for roll in np.linspace(-1, 1, 19) for pitch in np.linspace(-1, 1, 27)], np.float32
 ) * np.array([_MOST_PITCH, _MOST_ROLL], np.float32)
-_PRIOR = 1 - 0.3 * np.square(_SLOPES / (_MOST_PITCH, _MOST_ROLL)).sum(axis=1)
+_SWAY = np.radians([1.0, 2.5])  # the usual deviation of pitch and roll in walking
+_POSTURE_S = 5.0  # over which the usual slope follows the wearer's posture
 _VOTERS = 96
+_FARTHEST = 60.0  # metres; some scanners give their greatest number for no return
 _TOLERANCE = 0.04  # metres over or under the ground; more on a noisy scan
 _MOST_TOLERANCE = 0.09
 _LEAST_GROUND = 0.5  # metres of line
@@ -39,31 +41,46 @@ class Beams(NamedTuple):
     labels: np.ndarray
 
 
-def label_scan(scan: Scan, laser: np.ndarray, calibrated: Camera) -> Beams:
-    aims = np.column_stack([np.cos(scan.angles), np.sin(scan.angles)]) @ laser[:, :2].T
-    ahead = bearings(aims @ calibrated.axes())
-    order = np.argsort(ahead)
-    order = order[np.abs(ahead[order]) <= HALF_VIEW + 1e-6]
-    aims, ranges = aims[order], np.nan_to_num(scan.ranges[order], nan=0, posinf=0, neginf=0)
-    returned = ranges > 0
-    in_camera = aims * ranges[:, None] + laser[:, 3]
+class GroundFinder:
+    def __init__(self) -> None:
+        self._usual = np.zeros(2)
+        self._time: Optional[float] = None
 
-    fitted = _fit(to_body(calibrated, in_camera[returned]), calibrated)
-    camera = fitted or calibrated
-    points, origin, aims = to_body(camera, in_camera), to_body(camera, laser[:, 3]), aims @ camera.axes()
-    labels = _labels(points, returned) if fitted else _labels_without_ground(points, returned)
-    level = origin + aims * (origin[2] / np.maximum(-aims[:, 2:], 0.01))
-    points = np.where(((labels == MISSING) | (labels == DROP))[:, None], level, points)
-    return Beams(camera, fitted is not None, origin, aims, points, labels)
+    def label(self, scan: Scan, laser: np.ndarray, calibrated: Camera, time: float) -> Beams:
+        aims = np.column_stack([np.cos(scan.angles), np.sin(scan.angles)]) @ laser[:, :2].T
+        ahead = bearings(aims @ calibrated.axes())
+        order = np.argsort(ahead)
+        order = order[np.abs(ahead[order]) <= HALF_VIEW + 1e-6]
+        aims, ranges = aims[order], scan.ranges[order]
+        ranges = np.where(np.isfinite(ranges), ranges, 0)
+        returned = (ranges > 0) & (ranges < _FARTHEST)
+        in_camera = aims * (ranges * returned)[:, None] + laser[:, 3]
+
+        slope = _fit(to_body(calibrated, in_camera[returned]), self._usual)
+        camera = calibrated if slope is None else self._swayed(calibrated, slope, time)
+        points, origin, aims = to_body(camera, in_camera), to_body(camera, laser[:, 3]), aims @ camera.axes()
+        labels = (_labels_without_ground if slope is None else _labels)(points, returned)
+        level = origin + aims * (origin[2] / np.maximum(-aims[:, 2:], 0.01))
+        points = np.where(((labels == MISSING) | (labels == DROP))[:, None], level, points)
+        return Beams(camera, slope is not None, origin, aims, points, labels)
+
+    def _swayed(self, calibrated: Camera, slope: np.ndarray, time: float) -> Camera:
+        if self._time is not None:
+            self._usual += (slope - self._usual) * min(abs(time - self._time), 1) / _POSTURE_S
+        self._time = time
+        down = np.append(slope, -1) / np.sqrt(1 + slope @ slope)
+        return mounted(calibrated, calibrated.axes() @ down, -down[2] * (calibrated.height or 0.0))
 
 
-def _fit(points: np.ndarray, calibrated: Camera) -> Optional[Camera]:
+def _fit(points: np.ndarray, usual: np.ndarray) -> Optional[np.ndarray]:
+    """The ground's slope ahead and across, or None if the points hold no ground line."""
     if len(points) < _LEAST_RETURNS:
         return None
     voters = points[:: -(-len(points) // _VOTERS)].astype(np.float32)
     heights = (voters[:, 2] - _SLOPES @ voters[:, :2].T) / np.float32(1.5 * _TOLERANCE)
-    # Returns from under a plane speak against it: that tells the ground from a barrier across most of it.
-    votes = np.maximum(1 - heights**2, 0).sum(axis=1) * _PRIOR - 0.5 * (heights < -1.5).sum(axis=1)
+    # A barrier across the scan is a line too. It needs an unusual sway, and leaves returns from under it.
+    prior = 0.1 + np.exp(-0.5 * np.square((_SLOPES - usual) / _SWAY).sum(axis=1))
+    votes = np.maximum(1 - heights**2, 0).sum(axis=1) * prior - 0.5 * (heights < -1.5).sum(axis=1)
     slope = _SLOPES[votes.argmax()].astype(float)
     for tolerance in (1.5 * _TOLERANCE, _TOLERANCE, _TOLERANCE):
         on_line = np.abs(points[:, 2] - points[:, :2] @ slope) < tolerance
@@ -74,8 +91,7 @@ def _fit(points: np.ndarray, calibrated: Camera) -> Optional[Camera]:
     length = np.minimum(steps, 0.2).sum()
     if len(flat) < _LEAST_RETURNS or length < _LEAST_GROUND or (np.abs(slope) > _SLOPES.max(axis=0)).any():
         return None
-    down = np.append(slope, -1) / np.sqrt(1 + slope @ slope)
-    return mounted(calibrated, calibrated.axes() @ down, -down[2] * calibrated.height)
+    return np.asarray(slope)
 
 
 def _labels(points: np.ndarray, returned: np.ndarray) -> np.ndarray:

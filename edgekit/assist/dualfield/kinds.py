@@ -11,17 +11,17 @@ from edgekit.assist.dualfield.geometry import distances, homography, nearest, wa
 from edgekit.assist.dualfield.ground import DROP, OBJECT, Beams
 from edgekit.assist.dualfield.profiles import separate
 
-# The mean and deviation of: log width, log height, how nearly it runs along the line of walking, and whether
-# it lies under the ground. The first three are in metres, metres and a cosine.
-_ANY = (0.0, 1e3)
+# The mean and deviation of five features: the logarithms of width and height in metres, the cosine between
+# the profile and the line of walking, how many of its two ends stand free, and whether it is under the ground.
+_ANY, _ABOVE = (0.0, 1e3), (0.0, 0.1)
 _PROTOTYPES = {
-    "pole": ((math.log(0.15), 0.5), (math.log(1.8), 0.8), _ANY, (0, 0.1)),
-    "block": ((math.log(0.6), 0.45), (math.log(0.75), 0.45), _ANY, (0, 0.1)),
-    "person": ((math.log(0.48), 0.28), (math.log(1.7), 0.15), _ANY, (0, 0.1)),
-    "barrier": ((math.log(2.0), 0.5), (math.log(1.0), 0.6), (0.2, 0.45), (0, 0.1)),
-    "wall": ((math.log(3.0), 0.8), (math.log(2.2), 0.5), (0.85, 0.4), (0, 0.1)),
-    "step": ((math.log(2.0), 0.9), (math.log(0.14), 0.4), _ANY, (0, 0.1)),
-    "drop": (_ANY, _ANY, _ANY, (1, 0.1)),
+    "pole": ((math.log(0.18), 0.55), (math.log(1.8), 0.8), _ANY, (1.7, 0.7), _ABOVE),
+    "block": ((math.log(0.5), 0.55), (math.log(0.6), 0.7), _ANY, (1.5, 0.7), _ABOVE),
+    "person": ((math.log(0.48), 0.28), (math.log(1.7), 0.15), _ANY, (2.0, 0.35), _ABOVE),
+    "barrier": ((math.log(1.8), 0.5), (math.log(1.0), 0.7), (0.2, 0.45), _ANY, _ABOVE),
+    "wall": ((math.log(2.5), 0.9), (math.log(2.0), 0.8), (0.85, 0.4), (0.0, 0.7), _ABOVE),
+    "step": ((math.log(2.0), 0.7), (math.log(0.14), 0.4), _ANY, _ANY, _ABOVE),
+    "drop": (_ANY, _ANY, _ANY, _ANY, (1.0, 0.1)),
 }
 KINDS = tuple(_PROTOTYPES)
 GROUPS = {"pole": "vertical", "block": "vertical", "person": "person"}  # the rest are "lateral"
@@ -59,12 +59,19 @@ def classify(beams: Beams, profiles: List[np.ndarray], image: np.ndarray) -> Lis
         span = points[-1] - points[0]
         width = math.hypot(span[0], span[1]) + 0.02
         height = _ROW if drop else _height(points, width, beams, image)
-        features = np.array([math.log(width), math.log(height), abs(span[0]) / width, drop])
+        free = _stands_free(beams, profile[0], -1) + _stands_free(beams, profile[-1], 1)
+        features = np.array([math.log(width), math.log(height), abs(span[0]) / width, free, drop])
         likelihood = -0.5 * np.square((features - _MEANS) / _DEVIATIONS).sum(axis=1) - _NORMALISER
         things.append(
             Thing(KINDS[likelihood.argmax()], *nearest(points), width, 0.0 if drop else height, points)
         )
     return things
+
+
+def _stands_free(beams: Beams, end: int, side: int) -> int:
+    """1 if the beams just past a profile's end reach well beyond it."""
+    beside = np.clip(end + side * np.arange(1, 4), 0, len(beams.points) - 1)
+    return int(distances(beams.points[beside]).min() > distances(beams.points[end]) + 0.25)
 
 
 def _height(points: np.ndarray, width: float, beams: Beams, image: np.ndarray) -> float:
