@@ -11,6 +11,9 @@ __version__ = "0.1.0"
 
 # ONNX Runtime reads this when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# OpenCV reads this as it is imported, and then refuses a larger image by its header.
+MAX_PIXELS = 170_000_000
+os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
 
 _API = {
     "EdgekitError": "edgekit.runtime.errors",

@@ -69,8 +69,9 @@ def hash_files(folder: Path, under: str = "") -> dict[str, str]:
 def manifest_bytes(manifest: Mapping[str, Any]) -> bytes:
     """The manifest as it is stored: with the hash of all the rest as its last entry."""
     body = {key: value for key, value in manifest.items() if key != "sha256"}
+    body = json.loads(json.dumps(body), parse_constant=lambda _: None)  # JSON has no NaN or infinity
     own = hashlib.sha256(json.dumps(body).encode()).hexdigest()
-    return (json.dumps({**body, "sha256": own}, indent=1, allow_nan=False) + "\n").encode()
+    return (json.dumps({**body, "sha256": own}, indent=1) + "\n").encode()
 
 
 def write_manifest(folder: Path, manifest: Mapping[str, Any]) -> None:

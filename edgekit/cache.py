@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-import io
 import json
 import os
 import zipfile
@@ -13,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgekit.runtime.files import write_whole
+from edgekit.runtime.files import whole_file
 
 MAX_BYTES = 4 * 2**30
 
@@ -32,10 +31,10 @@ def cached(stage: str, key: object, compute: Callable[[], Arrays]) -> Arrays:
         arrays = dict(archive)
         path.touch()
         return arrays
-    arrays, content = compute(), io.BytesIO()
-    np.savez(content, allow_pickle=False, **arrays)
+    arrays = compute()
     with contextlib.suppress(OSError):
-        write_whole(path, content.getvalue())
+        with whole_file(path) as file:
+            np.savez(file, allow_pickle=False, **arrays)
         _evict(path.parent)
     return arrays
 

@@ -1,6 +1,7 @@
 """`edgekit.toml`: its keys, and errors that name the key at fault."""
 
 import difflib
+import json
 import os
 import tomllib
 from collections.abc import Mapping
@@ -209,8 +210,15 @@ def load_config(path: Path | None = None) -> Config:
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
 
 
 def validate(cls: type[Model], data: Mapping[str, Any], source_name: str, folder: Path = Path()) -> Model:

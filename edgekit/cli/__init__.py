@@ -36,6 +36,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(_usage_message(error), Exit.BAD_INPUT, as_json)
     except EdgekitError as error:
         return _fail(str(error), error.exit_code, as_json)
+    except MemoryError:
+        return _fail(
+            "out of memory. Use a smaller input size or model, or more memory.", Exit.BAD_INPUT, as_json
+        )
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"{where}{error.strerror or error}", Exit.BAD_INPUT, as_json)

@@ -6,10 +6,12 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO
 
 import numpy as np
 
+from edgekit.graph.limits import MAX_ELEMENTS
 from edgekit.runtime.errors import InputError
 
 ARRAY_SUFFIXES = (".npy", ".npz")
@@ -30,7 +32,7 @@ class StoredArray:
             raise InputError(
                 f"{self.title} holds {self.dtype} values, not numbers. Save one stacked numeric array."
             )
-        if not self.shape or not math.prod(self.shape):
+        if not self.shape or min(self.shape) < 1:
             raise InputError(f"{self.title} has shape {list(self.shape)}. Put the samples on its first axis.")
 
     def rows(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
@@ -45,6 +47,11 @@ class StoredArray:
                 yield np.frombuffer(file.read(size), self.dtype).reshape(self.shape[1:])
 
     def whole(self) -> np.ndarray:
+        if math.prod(self.shape) > MAX_ELEMENTS:
+            raise InputError(
+                f"{self.title} is {list(self.shape)}, and the limit for an array that is read whole is "
+                f"{MAX_ELEMENTS:,} elements. Save fewer samples, in C order."
+            )
         with self._open() as file:
             return np.lib.format.read_array(file, allow_pickle=False)
 
@@ -74,5 +81,5 @@ def _reported(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    except (ValueError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{path} is damaged or is not a NumPy {path.suffix} file. Save it again.") from None

@@ -1,6 +1,5 @@
 """Box labels: COCO JSON and YOLO text."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from edgekit.config import read_text
+from edgekit.config import read_json, read_text
 from edgekit.data.classes import ids_by_name, read_classes, require_in_range
 from edgekit.data.pairing import Header, ImageIndex, label_turns, turn_boxes
 from edgekit.data.samples import some
@@ -29,8 +28,8 @@ def read_coco(
     images: Sequence[Path], path: Path, output: dict[str, Any], notes: list[str]
 ) -> tuple[dict[Path, Boxes], dict[int, str]]:
     """The boxes of each image that the file lists, and the names of the model's classes that it knows."""
+    content = read_json(path)
     try:
-        content = json.loads(read_text(path))
         categories = {int(entry["id"]): str(entry["name"]) for entry in content["categories"]}
         entries = [
             (str(e["file_name"]), (str(e["id"]), e.get("height"), e.get("width"))) for e in content["images"]
@@ -40,11 +39,9 @@ def read_coco(
         rows = defaultdict(list)
         for entry in content["annotations"]:
             left, top, width, height = map(float, entry["bbox"])
-            kind = int(entry["category_id"]), int(entry.get("iscrowd") or 0)
+            kind = float(int(entry["category_id"])), bool(int(entry.get("iscrowd") or 0))
             rows[str(entry["image_id"])].append((left, top, left + width, top + height, *kind))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from None
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         fault = f"an entry lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
             f"{path} is not COCO JSON ({fault}). It needs images (id, file_name), categories (id, name) and "
@@ -54,7 +51,7 @@ def read_coco(
         notes.append(
             f"Boxes for image ids that {path.name} does not list, left out ({len(lost)}): {some(lost)}."
         )
-    tables = {image: np.array(rows[key]).reshape(-1, 6) for image, (key, _, _) in listed.items()}
+    tables = {image: np.array(rows[key], float).reshape(-1, 6) for image, (key, _, _) in listed.items()}
     used = {int(c) for table in tables.values() for c in table[:, 4]}
     ids = _category_ids(categories, used, output, path, notes)
     tables = {image: table[np.isin(table[:, 4], list(ids))] for image, table in tables.items()}

@@ -1,25 +1,23 @@
 """Class lists, and the step from a data set's class names to the model's ids."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from edgekit.config import read_text
+from edgekit.config import read_json, read_text
 from edgekit.data.samples import some
 from edgekit.runtime.errors import InputError
 
-_NUMBERED = re.compile(r"(\d+)\s*[\s:,;=]\s*(\S.*)")
+_NUMBERED = re.compile(r"(\d{1,9})\s*[\s:,;=]\s*(\S.*)")
 
 
 def read_classes(path: Path) -> list[str]:
     """Names in id order, from a JSON list or object, or from text with a name (or `id name`) on each line."""
-    text = read_text(path)
     if path.suffix.lower() == ".json":
-        lines = _json_lines(path, text)
+        lines = _json_lines(path)
     else:
-        lines = [line.strip() for line in text.splitlines()]
+        lines = [line.strip() for line in read_text(path).splitlines()]
         lines = [line for line in lines if line and not line.startswith("#")]
     if not lines:
         raise InputError(f"{path} names no classes. Write one name on each line.")
@@ -30,11 +28,8 @@ def read_classes(path: Path) -> list[str]:
     return [line.strip("\"',") for line in lines]
 
 
-def _json_lines(path: Path, text: str) -> list[str]:
-    try:
-        content = json.loads(text)
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from None
+def _json_lines(path: Path) -> list[str]:
+    content = read_json(path)
     if isinstance(content, dict) and all(isinstance(value, int) for value in content.values()):
         content = {str(index): name for name, index in content.items()}
     if isinstance(content, dict):
@@ -68,7 +63,7 @@ def class_ids(
     named = ids_by_name(labels, classes)
     if len(named) == len(labels):
         return named
-    if all(re.fullmatch(r"-?\d+(\.0*)?", label) for label in labels):
+    if all(re.fullmatch(r"-?\d{1,18}(\.0*)?", label) for label in labels):
         ids = {label: int(float(label)) for label in labels}
         require_in_range(dict.fromkeys(ids.values(), source), count)
         return ids

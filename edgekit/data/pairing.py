@@ -13,9 +13,10 @@ from typing import TypeVar
 import numpy as np
 from PIL import ExifTags, Image
 
+from edgekit import MAX_PIXELS
 from edgekit.data.samples import some
 from edgekit.runtime.errors import InputError
-from edgekit.runtime.images import IMAGE_SUFFIXES, TURNS
+from edgekit.runtime.images import IMAGE_SUFFIXES, TURNS, too_many_pixels
 
 T = TypeVar("T")
 Size = tuple[int, int]  # height, width
@@ -88,8 +89,12 @@ def _fit(name: str, image: Path) -> tuple[int, bool, bool]:
 def opened(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise too_many_pixels(path)
             yield image
-    except (OSError, SyntaxError, Image.DecompressionBombError):
+    except Image.DecompressionBombError:
+        raise too_many_pixels(path) from None
+    except (OSError, SyntaxError, ValueError, IndexError):
         raise InputError(f"{path} is damaged or is not an image. Replace or remove it.") from None
 
 

@@ -22,6 +22,8 @@ from edgekit.runtime.preprocess import Placement, Preprocessor
 Feed = dict[str, np.ndarray]
 Item = tuple[Feed, Placement | None]
 
+MAX_SAMPLES = 2_000_000
+
 log = logging.getLogger(__name__)
 
 
@@ -87,6 +89,14 @@ class ImageSamples(Samples):
         return {self._input: self._preprocessor.tensor(pixels)}, placement
 
 
+def require_sample_count(count: int, source: object) -> None:
+    if count > MAX_SAMPLES:
+        raise InputError(
+            f"{source} holds {count:,} samples, and edgekit's limit is {MAX_SAMPLES:,}. "
+            "A few hundred are enough to calibrate, and a few thousand to score."
+        )
+
+
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
@@ -111,6 +121,7 @@ def list_frames(path: Path, labels: Path | None = None) -> list[Path]:
     files = find_files(root, suffixes) if path.is_dir() else [path] * (path.suffix.lower() in suffixes)
     if labels and root.absolute() in labels.absolute().parents:
         files = [file for file in files if not file.absolute().is_relative_to(labels.absolute())]
+    require_sample_count(len(files), path)
     if not files:
         raise InputError(
             f"{path} holds no images or videos ({' '.join(suffixes)}). "

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekit.data.arrays import ARRAY_SUFFIXES, StoredArray, open_arrays
-from edgekit.data.samples import Feed, Item, Samples
+from edgekit.data.samples import Feed, Item, Samples, require_sample_count
 from edgekit.graph.signature import TensorSpec
 from edgekit.runtime.errors import InputError
 
@@ -39,6 +39,7 @@ class TensorSamples(Samples):
         if len(counts) > 1:
             held = ", ".join(f"{array.shape[0]} of {name!r}" for name, array in self._arrays.items())
             raise InputError(f"{path} holds {held}. Save the same number of samples for every input.")
+        require_sample_count(max(counts), path)
         batches = {self._batch_of(spec) for spec in inputs}
         if len(batches) > 1:
             raise InputError(

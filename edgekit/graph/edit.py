@@ -12,7 +12,8 @@ from edgekit.graph.shapes import has_schema, infer
 
 Operand = ir.Value | np.ndarray | np.generic | float | Sequence[int] | None
 
-_TAKEN: WeakKeyDictionary[ir.Graph, set[str | None]] = WeakKeyDictionary()
+# Each name in use, with the last number that was tried behind it.
+_TAKEN: WeakKeyDictionary[ir.Graph, dict[str | None, int]] = WeakKeyDictionary()
 
 
 def graph_of(item: ir.Node | ir.Value) -> ir.Graph:
@@ -23,15 +24,16 @@ def graph_of(item: ir.Node | ir.Value) -> ir.Graph:
 def fresh_name(graph: ir.Graph, stem: str) -> str:
     """A name that no node or value of the graph has."""
     if graph not in _TAKEN:
-        _TAKEN[graph] = {value.name for value in [*graph.inputs, *graph.initializers.values()]}
+        names = [value.name for value in [*graph.inputs, *graph.initializers.values()]]
         for node in graph.all_nodes():
-            _TAKEN[graph].update([node.name], (value.name for value in node.outputs))
+            names += [node.name, *(value.name for value in node.outputs)]
+        _TAKEN[graph] = dict.fromkeys(names, 1)
     taken = _TAKEN[graph]
-    name, count = stem, 1
+    name = stem
     while name in taken:
-        count += 1
-        name = f"{stem}_{count}"
-    taken.add(name)
+        taken[stem] += 1
+        name = f"{stem}_{taken[stem]}"
+    taken[name] = 1
     return name
 
 

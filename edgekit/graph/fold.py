@@ -5,6 +5,7 @@ import onnx
 import onnx_ir as ir
 
 from edgekit.graph.edit import Builder, fresh_name, graph_of, remove_dead, store
+from edgekit.graph.limits import MAX_MODEL_BYTES, require_model_bytes, require_tensor_size
 from edgekit.graph.nodes import (
     attribute,
     constant_input,
@@ -30,6 +31,7 @@ _NO_INFERENCE = ("GreaterOrEqual", "LessOrEqual", "GroupNormalization", "MeanVar
 
 
 def fold_constants(model: ir.Model) -> None:
+    made = 0
     for node in model.graph:
         if is_op(node, "If") and (condition := constant_input(node, 0)) is not None:
             _inline(node, attribute(node, "then_branch" if condition.item() else "else_branch"))
@@ -37,6 +39,16 @@ def fold_constants(model: ir.Model) -> None:
         _settle_shapes(node)
         if (results := _known_results(node)) is not None:
             _replace_with_constants(node, results)
+            made += sum(result.nbytes for result in results)
+            if made > MAX_MODEL_BYTES:  # unless most of them were steps to others, and are gone
+                made = sum(_bytes_of(value) for value in model.graph.initializers.values())
+                require_model_bytes(made, f"With the constants that {describe(node)} makes, the model")
+
+
+def _bytes_of(value: ir.Value) -> int:
+    return (
+        value.const_value.nbytes if value.const_value is not None and value.dtype != ir.DataType.STRING else 0
+    )
 
 
 def _settle_shapes(node: ir.Node) -> None:
@@ -49,6 +61,8 @@ def _settle_shapes(node: ir.Node) -> None:
             infer(node)
         except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             raise _unusable(node, error) from None
+        for output in node.outputs:
+            require_tensor_size(output)
     if (not has_schema(node) or is_op(node, *_NO_INFERENCE)) and all(map(is_static, reads(node))):
         # ONNX cannot tell this operator's shapes, but ONNX Runtime may run it.
         for output, result in zip(_named_outputs(node), _run(node), strict=True):
@@ -69,6 +83,8 @@ def _known_results(node: ir.Node) -> list[np.ndarray] | None:
         return [array]
     if node.op_type in _NEVER_FOLDED or any(value.const_value is None for value in reads(node)):
         return None
+    sizes = (4 * size_of(value) for value in node.outputs if is_static(value))
+    require_model_bytes(sum(sizes), f"The constant that {describe(node)} makes")
     return _run(node)
 
 

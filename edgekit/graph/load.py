@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnx_ir as ir
-from google.protobuf.message import DecodeError
 from onnx_ir.passes import common as passes
 
 from edgekit.graph.clean import clean
-from edgekit.graph.edit import fresh_name
+from edgekit.graph.edit import fresh_name, store
+from edgekit.graph.limits import require_tensor_size
 from edgekit.graph.nodes import constant_input, input_of, is_op, name_of, shape_of
+from edgekit.graph.onnx_file import read_onnx
 from edgekit.graph.session import Session, ir_version
 from edgekit.graph.signature import Signature, TensorSpec
 from edgekit.runtime.errors import InputError
 
 OLDEST_OPSET = 13  # older models are raised to it, so that each operator has few forms to handle
-MAX_MODEL_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the graph
 
 
 def read_model(source: str | Path) -> ir.Model:
@@ -35,8 +35,10 @@ def read_model(source: str | Path) -> ir.Model:
 
         model = import_exported(path)
     else:
-        model = _read_onnx(path)
+        model = read_onnx(path)
     _modernise(model, str(source))
+    _refuse_loose_ends(model, str(source))
+    _unpack_weights(model, str(source))
     _refuse_non_finite(model, str(source))
     return model
 
@@ -51,7 +53,7 @@ def model_digest(model: ir.Model) -> str:
     for name, value in model.graph.initializers.items():
         assert value.const_value is not None
         digest.update(f"{name} {value.dtype} {value.shape}".encode())
-        digest.update(value.const_value.tobytes())
+        digest.update(_content(value.const_value))
     return digest.hexdigest()
 
 
@@ -86,42 +88,11 @@ def fix_shapes(model: ir.Model, shapes: Mapping[str, tuple[int, ...]]) -> ir.Mod
     raise failures[0]
 
 
-def _read_onnx(path: Path) -> ir.Model:
-    if path.stat().st_size > MAX_MODEL_BYTES:
-        raise InputError(f"{path} is over 2 GB, more than edgekit compiles.")
-    try:
-        proto = onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError:
-        proto = onnx.ModelProto()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if not proto.graph.node or not proto.graph.output:
-        raise InputError(
-            f"{path} is not an ONNX model, or is cut short. Export the model to ONNX, or with "
-            "torch.export to .pt2."
-        )
-    _load_external_data(proto, path)
-    try:
-        return ir.from_proto(proto)
-    except ir.serde.SerdeError as error:
-        raise InputError(f"{path} is damaged: {error.__cause__ or error}. Export it again.") from None
-
-
-def _load_external_data(proto: onnx.ModelProto, path: Path) -> None:
-    helper = onnx.external_data_helper
-    tensors = filter(helper.uses_external_data, proto.graph.initializer)
-    files = sorted({path.parent / helper.ExternalDataInfo(tensor).location for tensor in tensors})
-    for file in files:
-        if not file.is_file():
-            raise InputError(
-                f"{path} keeps its weights in {file}, which is missing. Copy it beside the model."
-            )
-    if sum(file.stat().st_size for file in files) > MAX_MODEL_BYTES:
-        raise InputError(f"The weights of {path} are over 2 GB, more than edgekit compiles.")
-    try:  # ONNX refuses a location outside the model's folder
-        helper.load_external_data_for_model(proto, str(path.parent))
-    except (onnx.checker.ValidationError, ValueError, OSError) as error:
-        raise InputError(f"Cannot read the external weights of {path}: {error}") from None
+def _content(tensor: ir.TensorProtocol) -> bytes | memoryview:
+    """Weights are hashed where they lie, as a copy of each would take as long again."""
+    if tensor.dtype == ir.DataType.FLOAT and tensor.size:
+        return np.ascontiguousarray(tensor.numpy()).data
+    return tensor.tobytes()
 
 
 def _modernise(model: ir.Model, source: str) -> None:
@@ -145,18 +116,36 @@ def _modernise(model: ir.Model, source: str) -> None:
         node.name = node.name or fresh_name(model.graph, node.op_type)
 
 
+def _refuse_loose_ends(model: ir.Model, source: str) -> None:
+    used = [value for node in model.graph.all_nodes() for value in node.inputs if value and value.name]
+    for value in [*used, *model.graph.outputs]:
+        if value.producer() is None and not value.is_graph_input() and not value.is_initializer():
+            raise InputError(
+                f"{source} is damaged: nothing gives its tensor '{value.name}'. Export it again."
+            )
+
+
+def _unpack_weights(model: ir.Model, source: str) -> None:
+    """Left in their protobuf, they would be copied at every look, and would keep the whole file in memory."""
+    for value in model.graph.initializers.values():
+        if (array := _array_of(value, source)) is not None and array.dtype.kind in "fiub":
+            store(value, array)
+
+
+def _array_of(value: ir.Value, source: str) -> np.ndarray | None:
+    try:
+        tensor = ir.convenience.get_const_tensor(value)
+        return None if tensor is None else tensor.numpy()
+    except (ValueError, TypeError):
+        raise InputError(f"Tensor '{value.name}' in {source} is cut short. Export it again.") from None
+
+
 def _refuse_non_finite(model: ir.Model, source: str) -> None:
     """Infinity is at home in a mask or a Clip bound, but not in a weight; NaN is nowhere."""
     for node in model.graph:
         weighted = is_op(node, "Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "PRelu")
         for value in filter(None, node.inputs):
-            try:
-                tensor = ir.convenience.get_const_tensor(value)
-                array = None if tensor is None else tensor.numpy()
-            except ValueError:
-                raise InputError(
-                    f"Tensor '{value.name}' in {source} is cut short. Export it again."
-                ) from None
+            array = _array_of(value, source)
             if array is None or array.dtype.kind != "f" or np.isfinite(array).all():
                 continue
             if weighted or np.isnan(array).any():
@@ -188,6 +177,7 @@ def _fixed(model: ir.Model, shapes: Mapping[str, tuple[int, ...]]) -> ir.Model:
     model = model.clone()
     for value in model.graph.inputs:
         value.shape = ir.Shape(shapes[name_of(value)])
+        require_tensor_size(value)
     clean(model)
     return model
 

@@ -1,5 +1,6 @@
 """Questions that passes ask about nodes and values."""
 
+import math
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeGuard
 
@@ -56,7 +57,7 @@ def shape_of(value: ir.Value) -> tuple[int, ...]:
 
 
 def size_of(value: ir.Value) -> int:
-    return int(np.prod(shape_of(value), dtype=np.int64))
+    return math.prod(shape_of(value))
 
 
 def is_float(value: ir.Value | None) -> TypeGuard[ir.Value]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import onnx_ir as ir
 
 from edgekit.graph.edit import tidy
-from edgekit.graph.nodes import is_static, name_of, reads
+from edgekit.graph.nodes import is_static, reads
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def rewrite(model: ir.Model, rules: Sequence[Rule]) -> list[Rewrite]:
         for node in model.graph:
             fitting = [rule for rule in rules if node.op_type in rule.ops and node.domain == ""]
             if fitting and node.graph is not None and all(map(is_static, [*reads(node), node.outputs[0]])):
-                name, op = name_of(node), node.op_type
+                name, op = node.name or "", node.op_type
                 if rule := next((rule for rule in fitting if rule.apply(node)), None):
                     done.append(Rewrite(rule.name, name, op, rule.exact))
         if len(done) == before:

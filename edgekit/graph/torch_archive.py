@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from edgekit.graph.limits import require_model_bytes
 from edgekit.runtime.errors import InputError
 
 _PAYLOADS = {
@@ -48,6 +49,7 @@ _FIELDS = {
 def load_program(path: Path) -> torch.export.ExportedProgram:
     try:
         with zipfile.ZipFile(path) as archive:
+            require_model_bytes(sum(entry.file_size for entry in archive.infolist()), "unpacked, it")
             members = _checked_members(archive)
         clean = io.BytesIO()
         with zipfile.ZipFile(clean, "w") as archive:

@@ -73,9 +73,16 @@ def _page(template: str, entries: list[pareto.Entry]) -> str:
 def _worst_images(summary: Summary) -> list[Json]:
     path = summary.standing.bundle.path(WORST)
     try:
-        return list(json.loads(path.read_bytes())) if path.is_file() else []
-    except ValueError:
+        entries = json.loads(path.read_bytes()) if path.is_file() else []
+        return [{"name": entry["name"], "panels": list(map(_panel, entry["panels"]))} for entry in entries]
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         raise InputError(f"{path} is damaged. Remove it, and the report will do without pictures.") from None
+
+
+def _panel(stored: Json) -> Json:
+    """The pictures' file has no hash, so its form is not taken on trust."""
+    texts = {key: str(stored[key]) for key in ("title", "caption", "jpeg")}
+    return texts | ({"score": float(stored["score"])} if "score" in stored else {})
 
 
 def _as_code(text: object) -> str:

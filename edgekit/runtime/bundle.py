@@ -74,7 +74,7 @@ def _read_manifest(folder: Path) -> Dict[str, Any]:
         raise InputError(f"{folder} is not an edgekit bundle ({why}). Make one with `edgekit compile`.")
     try:
         manifest = json.loads(path.read_bytes())
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}). Copy or compile the bundle again.") from None
     if not isinstance(manifest, dict) or "edgekit" not in manifest:
         raise InputError(f"{path} was not written by edgekit. Make a bundle with `edgekit compile`.")

@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from pathlib import Path
-from typing import Union
+from typing import BinaryIO, Iterator, Union
 
 from edgekit.runtime.errors import InputError
 
@@ -25,6 +25,8 @@ def sha256(path: PathLike) -> str:
 
 def read_text(path: Path) -> str:
     try:
+        if path.stat().st_size > 2**31:
+            raise InputError(f"{path} is over 2 GB, more text than edgekit reads. Use a part of it.")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
@@ -33,11 +35,18 @@ def read_text(path: Path) -> str:
 
 
 def write_whole(path: Path, content: bytes) -> None:
+    with whole_file(path) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def whole_file(path: Path) -> Iterator[BinaryIO]:
     """A reader sees the old file or the new one, never a part."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(content)
+        with partial.open("wb") as file:
+            yield file
         partial.replace(path)
     finally:
         with contextlib.suppress(FileNotFoundError):

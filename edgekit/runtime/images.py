@@ -8,6 +8,7 @@ from typing import Iterable, List, Optional, Set, Union
 import cv2
 import numpy as np
 
+from edgekit import MAX_PIXELS
 from edgekit.runtime.errors import InputError
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
@@ -44,10 +45,23 @@ def read_image(path: Union[str, Path]) -> np.ndarray:
     # OpenCV turns JPEG and TIFF upright everywhere, but PNG and WebP only in versions newer than a board's.
     exif = _exif_chunk(content.data)
     flags = cv2.IMREAD_COLOR | (cv2.IMREAD_IGNORE_ORIENTATION if exif else 0)
-    frame = cv2.imdecode(content, flags) if content.size else None
+    try:
+        frame = cv2.imdecode(content, flags) if content.size else None
+    except cv2.error as error:
+        if "IO_MAX_IMAGE" in str(error):
+            raise too_many_pixels(path) from None
+        frame = None
     if frame is None:
         raise InputError("{} is damaged or is not an image. Replace or remove it.".format(path))
     return turn(frame, _orientation(exif)) if exif else frame
+
+
+def too_many_pixels(path: Union[str, Path]) -> InputError:
+    return InputError(
+        "{} is larger than edgekit reads ({} megapixels). Shrink it, or cut it into tiles.".format(
+            path, MAX_PIXELS // 10**6
+        )
+    )
 
 
 def turn(pixels: np.ndarray, orientation: int) -> np.ndarray:
