@@ -57,7 +57,7 @@ def _export(folder, kind, name, size, outputs):
 
 def _vit(folder):
     _export(folder, "ViTForImageClassification", "google/vit-base-patch16-224", (224, 224), ["logits"])
-    linked(folder / "calib", _spread(DATA / "imagenet_like/calib", 32))
+    linked(folder / "calib", _spread(DATA / "imagenet_like/calib", 16))
     return 'task = "classify"\n[input]\ncolor = "rgb"\nmean = 127.5\nstd = 127.5\n[data]\ncalib = "calib"'
 
 

@@ -6,18 +6,12 @@ import numpy as np
 import onnx_ir as ir
 
 from edgekit.compress.plan import Plan
+from edgekit.graph.channels import SELECTING
 from edgekit.graph.edit import Builder, redirect, store
-from edgekit.graph.nodes import attribute, constant, input_of, is_float, is_op, name_of, sole_consumer
-from edgekit.graph.normalise import RESHAPES
+from edgekit.graph.nodes import attribute, constant, input_of, is_float, is_op, name_of
 
 HALF_MAX = 65504.0
 SMALLEST_NORMAL_HALF = 2.0**-14
-# These only pick among their inputs, so what they give is rounded already.
-_SELECTING = (
-    *RESHAPES,
-    *("Identity", "Transpose", "Concat", "Split", "Slice", "Gather", "Tile", "Expand", "Pad"),
-    *("DepthToSpace", "SpaceToDepth", "Relu", "Clip", "MaxPool", "GlobalMaxPool", "Max", "Min", "Neg", "Abs"),
-)
 _WORTH_HALVING = 256  # elements; a smaller constant is not worth the Cast that would widen it again
 
 
@@ -49,7 +43,7 @@ def round_to_half(plan: Plan, names: Collection[str]) -> None:
                 halves[value] = _half_of(plan, value, node)
             node.replace_input_with(index, halves[value])
         for value in filter(is_float, node.outputs):
-            if not is_op(node, *_SELECTING):
+            if not is_op(node, *SELECTING):  # what these give is rounded already
                 build = Builder(node, after=True)
                 narrow = build.op("Cast", value, to=ir.DataType.FLOAT16)
                 result = build.op("Cast", narrow, to=ir.DataType.FLOAT)
@@ -80,7 +74,7 @@ def _peak(plan: Plan, node: ir.Node) -> float:
     def seen(value: ir.Value) -> float:
         array = constant(value)
         if array is None:
-            return 0.0 if _is_clipped_sum(plan, value) else plan.peaks.get(value.name or "", 0.0)
+            return 0.0 if plan.is_clipped_sum(value) else plan.peaks.get(value.name or "", 0.0)
         if array.dtype != np.float32 or node.name in plan.integer:
             return 0.0
         return float(np.abs(array).max(initial=0, where=np.isfinite(array)))
@@ -90,12 +84,3 @@ def _peak(plan: Plan, node: ir.Node) -> float:
     if is_op(node, "ReduceL2", "GlobalLpPool", "LpPool", "LpNormalization") and attribute(node, "p", 2) == 2:
         return max(peak, peak * peak)
     return peak
-
-
-def _is_clipped_sum(plan: Plan, value: ir.Value) -> bool:
-    """An integer layer sums exactly, so before a Relu or Clip only the peak that gets through counts.
-
-    Equalising a channel that is seldom positive makes its negative side very large.
-    """
-    producer, reader = value.producer(), sole_consumer(value)
-    return producer is not None and producer.name in plan.integer and is_op(reader, "Relu", "Clip")

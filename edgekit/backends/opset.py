@@ -37,6 +37,8 @@ def lower_opset(model: ir.Model, opset: int) -> list[Finding]:
             _lower(node, source, opset)
         except _NoSpelling as error:
             remedy = f"Export the model at opset {max(opset, 13)} or lower, or without this option."
+            if node.domain or not onnx.defs.has(node.op_type, opset):
+                remedy = "Replace it in the model, and export it again."
             stuck.append(Finding(name_of(node), node.op_type, str(error), remedy))
     tidy(model)
     return stuck

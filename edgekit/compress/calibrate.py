@@ -38,10 +38,14 @@ class Sketch:
         return np.asarray(self.rows.var(axis=0), np.float64)
 
     def scaled(self, factor: np.ndarray) -> "Sketch":
+        if (factor == 1).all():
+            return self
         factor = factor.astype(np.float32)
         return replace(self, highs=self.highs * factor, lows=self.lows * factor, rows=self.rows * factor)
 
     def clipped(self, low: float, high: float) -> "Sketch":
+        if (low, high) == (-np.inf, np.inf):
+            return self
         highs, lows, rows = (array.clip(low, high) for array in (self.highs, self.lows, self.rows))
         return replace(self, highs=highs, lows=lows, rows=rows)
 
@@ -63,7 +67,7 @@ def calibrate(model: ir.Model, names: Sequence[str], feeds: Feeds, *, rows: int 
     count = len(feeds)
     probe = _Probe(model, names, count, rows)
     highs = lows = np.empty((0, sum(probe.channels)), np.float32)
-    drawn = []
+    drawn = np.empty((-(-count // probe.stride), np.dot(probe.channels, probe.draws)), np.float32)
     for index, (high, low, some) in enumerate(
         track(each_ahead(probe.run, enumerate(feeds)), "Calibrating", count)
     ):
@@ -72,8 +76,8 @@ def calibrate(model: ir.Model, names: Sequence[str], feeds: Feeds, *, rows: int 
         if len(highs) == 4 * EXTREMES or index == count - 1:
             highs, lows = np.sort(highs, axis=0)[-EXTREMES:], np.sort(lows, axis=0)[:EXTREMES]
         if index % probe.stride == 0:
-            drawn.append(some.copy())
-    return probe.sketches(highs, lows, np.stack(drawn))
+            drawn[index // probe.stride] = some
+    return probe.sketches(highs, lows, drawn)
 
 
 class _Probe:

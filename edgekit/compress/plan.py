@@ -8,8 +8,9 @@ import onnx
 import onnx_ir as ir
 
 from edgekit.cache import Arrays, as_array
+from edgekit.graph.edit import store
 from edgekit.graph.layers import Layer
-from edgekit.graph.nodes import input_of, is_op, name_of
+from edgekit.graph.nodes import constant, input_of, is_op, name_of, sole_consumer
 from edgekit.graph.rewrite import Rewrite
 from edgekit.target import Precision
 
@@ -55,7 +56,7 @@ class Plan:
     grids: dict[str, Grid] = field(default_factory=dict)
     integer: set[str] = field(default_factory=set)  # names of the nodes that compute in integers
     host: frozenset[str] = frozenset()  # names of the nodes that the accelerator leaves to the CPU
-    peaks: dict[str, float] = field(default_factory=dict)  # largest magnitudes met, on float16 targets
+    peaks: dict[str, float] = field(default_factory=dict)  # on float16 targets; see quantize/peaks.py
     errors: dict[str, float] = field(default_factory=dict)  # each fitted layer's output SQNR, in dB
     approximations: list[Rewrite] = field(default_factory=list)
 
@@ -72,6 +73,14 @@ class Plan:
             if is_op(node, "Identity") and node.outputs[0].name in self.grids
         ]
 
+    def is_clipped_sum(self, value: ir.Value) -> bool:
+        """An integer layer sums exactly, so before a Relu or Clip only the peak that gets through counts.
+
+        Equalising a channel that is seldom positive makes its negative side very large.
+        """
+        producer, reader = value.producer(), sole_consumer(value)
+        return producer is not None and producer.name in self.integer and is_op(reader, "Relu", "Clip")
+
     def copy(self) -> "Plan":
         """A plan that a backend may edit. Arrays are shared, as no pass writes into one."""
         return replace(self, model=self.model.clone(), grids=dict(self.grids), integer=set(self.integer))
@@ -82,25 +91,34 @@ class Plan:
             "grids": {name: [grid.zero, grid.low, grid.high] for name, grid in self.grids.items()},
             "integer": sorted(self.integer),
             "host": sorted(self.host),
+            "peaks": self.peaks,
             "errors": self.errors,
             "approximations": [astuple(rewrite) for rewrite in self.approximations],
         }
         scales = {f"scale{index}": grid.scale for index, grid in enumerate(self.grids.values())}
-        return {
-            "model": as_array(ir.to_proto(self.model).SerializeToString()),
-            "facts": as_array(facts),
-            **scales,
-        }
+        # The weights stay arrays: through protobuf and back, each would be copied four times.
+        model, weights = self.model.clone(), {}
+        for index, value in enumerate(model.graph.initializers.values()):
+            if (array := constant(value)) is not None and array.dtype == np.float32:
+                weights[f"weight{index}"] = array
+                store(value, np.zeros(0, np.float32))
+        graph = as_array(ir.to_proto(model).SerializeToString())
+        return {"model": graph, "facts": as_array(facts), **scales, **weights}
 
     @staticmethod
     def from_arrays(arrays: Arrays) -> "Plan":
         facts = json.loads(arrays["facts"].tobytes())
+        model = ir.from_proto(onnx.ModelProto.FromString(arrays["model"].tobytes()))
+        for index, value in enumerate(model.graph.initializers.values()):
+            if f"weight{index}" in arrays:
+                store(value, arrays[f"weight{index}"])
         return Plan(
-            ir.from_proto(onnx.ModelProto.FromString(arrays["model"].tobytes())),
+            model,
             facts["precision"],
             {name: Grid(arrays[f"scale{i}"], *ends) for i, (name, ends) in enumerate(facts["grids"].items())},
             set(facts["integer"]),
             frozenset(facts["host"]),
+            peaks=facts["peaks"],
             errors=facts["errors"],
             approximations=[Rewrite(*fields) for fields in facts["approximations"]],
         )

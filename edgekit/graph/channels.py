@@ -23,6 +23,11 @@ REARRANGING = (
     *("Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
     *("Concat", "Split", "Slice", "Gather", "DepthToSpace", "SpaceToDepth"),
 )
+# Operators that only pick among their inputs' elements, signs and zeros aside.
+SELECTING = (
+    *REARRANGING,
+    *("Tile", "Expand", "Pad", "Relu", "Clip", "MaxPool", "GlobalMaxPool", "Max", "Min", "Neg", "Abs"),
+)
 _SPATIAL = ("MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool", "Resize", "Pad")
 
 

@@ -7,6 +7,7 @@ from edgekit.graph.edit import tidy
 from edgekit.graph.fold import fold_constants
 from edgekit.graph.normalise import NORMAL_FORM
 from edgekit.graph.rewrite import rewrite
+from edgekit.graph.tokens import TOKENS
 
 
 def clean(model: ir.Model) -> None:
@@ -14,5 +15,6 @@ def clean(model: ir.Model) -> None:
     tidy(model)
     fold_constants(model)
     rewrite(model, NORMAL_FORM)
+    rewrite(model, (*NORMAL_FORM, *TOKENS))
     rewrite(model, (*NORMAL_FORM, *INTO_LAYERS))
     rewrite(model, (*NORMAL_FORM, *INTO_LAYERS, *INTO_NEXT_LAYER))

@@ -43,20 +43,28 @@ class _Sums:
         shape = expected.shape if self.total is None else self.total.shape
         if expected.dtype.kind != "f" or not expected.size or not shape == expected.shape == actual.shape:
             return
-        finite = np.isfinite(expected)
-        wanted = np.where(finite, expected, 0).astype(np.float64)
-        self.count, self.total = self.count + 1, wanted if self.total is None else self.total + wanted
-        self.squares += float(np.square(wanted).sum())
-        self.error += float(np.square(np.where(finite, actual, 0) - wanted).sum())
+        if not (finite := np.isfinite(expected)).all():
+            expected, actual = np.where(finite, expected, 0), np.where(finite, actual, 0)
+        if self.total is None:
+            self.total = np.zeros(shape)
+        self.count += 1
+        self.total += expected
+        self.squares += _sum_of_squares(expected)
+        self.error += _sum_of_squares(actual - expected)
 
     def relative(self) -> float:
         if self.total is None:
             return 0.0
-        between = self.squares - np.square(self.total).sum() / self.count
+        between = self.squares - _sum_of_squares(self.total) / self.count
         overall = self.squares - self.total.sum() ** 2 / (self.count * self.total.size)
         # Samples may be nearly alike, as a fixed camera's are, or there may be only one.
         spread = max(between, overall / (10 if self.count > 1 else 1), 1e-4 * self.squares, 1e-30)
         return float(np.nan_to_num(self.error / spread, nan=1e20, posinf=1e20))
+
+
+def _sum_of_squares(array: np.ndarray) -> float:
+    """In float64, but with no copy: a large segmenter's scores take hundreds of megabytes."""
+    return float(np.einsum("i,i", array.ravel(), array.ravel(), dtype=np.float64))
 
 
 def decibels(relative_noise: float) -> float:

@@ -60,7 +60,9 @@ def compress(legal: tuple[ir.Model, Legality], backend: Backend, judge: Judge) -
         low, high = (fraction, high) if tried[-1].trial.verdict.excess <= 0 else (low, fraction)
     passing = [outcome for outcome in tried if outcome.trial.verdict.excess <= 0]
     best = min(passing, key=lambda outcome: outcome.latency_ms, default=tried[0])
-    best.figures["search"] = [_point(outcome, outcome is best) for outcome in tried]
+    best.figures["search"] = [
+        _point(outcome, outcome is best) for outcome in tried if outcome.trial.verdict.scores
+    ]
     return best
 
 

@@ -19,6 +19,7 @@ from edgekit.metrics.fidelity import Noise, agreement, decibels
 from edgekit.pipeline.settings import Settings
 from edgekit.project import Project
 from edgekit.runtime.decode import Classification, Decoder, Prediction, Regression, split_batch
+from edgekit.runtime.errors import InputError
 
 FLOOR_DB = (
     3.0  # below this, the error is half as strong as the output's own variation: the model has collapsed
@@ -75,10 +76,16 @@ class Labelled(Judge):
         super().__init__(project, settings, need_aside=False)
         self.labelled = labelled
         self.float_scores = self._score_float()  # first, so that bad validation data stops a compile early
+        if not np.isfinite(self.float_scores.value):
+            raise InputError(
+                f"The float model's {self.float_scores.metric} on {labelled.labels} is "
+                f"{self.float_scores.value}. Check the labels, and the pre-processing under [input]."
+            )
         self._pruned: Scores | None = None
 
     def excuse(self, pruned: Session) -> None:
-        self._pruned = score(pruned, self.labelled, "Scoring the pruned model")
+        scores = score(pruned, self.labelled, "Scoring the pruned model")
+        self._pruned = scores if np.isfinite(scores.value) else None
 
     def can_be_met(self) -> bool:
         if self._pruned is None or not self.settings.explicit_drop:
@@ -88,6 +95,11 @@ class Labelled(Judge):
     def __call__(self, model: bytes) -> Verdict:
         session = Session(model)
         scores, limit = score(session, self.labelled), self.settings.max_drop
+        if not np.isfinite(scores.value):
+            reason = f"the compressed model's {scores.metric} is {scores.value}"
+            figures = {"accuracy": {"origin": "not measured", "reason": reason}}
+            gates = [] if limit is None else [_gate("max-drop", np.inf, reason)]
+            return Verdict(model, session, np.inf if gates else 0.0, figures, gates)
         total = counted = drop(self.float_scores, scores)
         accuracy = {
             "origin": "simulated",
@@ -105,7 +117,7 @@ class Labelled(Judge):
         detail = (
             f"{scores.metric} drops by {counted.value:.2f} {counted.unit}{beyond}; the budget is {limit:g}"
         )
-        excess = counted.value - limit if np.isfinite(counted.value) else np.inf
+        excess = counted.value - limit
         return Verdict(
             model, session, excess, {"accuracy": accuracy}, [_gate("max-drop", excess, detail)], scores
         )

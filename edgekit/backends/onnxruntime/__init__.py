@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import onnx_ir as ir
 
@@ -13,19 +14,26 @@ from edgekit.backends.rules import apply_in_order
 from edgekit.backends.storage import save
 from edgekit.backends.toolchain import Runner
 from edgekit.compress.plan import Plan
+from edgekit.target import Target
 
 _ARGMAX_CLASSES = 32  # with more, the runtime's own argmax is quicker than ONNX Runtime's
 
 
 class OnnxRuntime(Backend):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._simulated: WeakKeyDictionary[ir.Graph, ir.Model] = WeakKeyDictionary()  # by their plan's graph
+
     def legalise(self, model: ir.Model) -> Legality:
         return Legality(apply_in_order(model, self.target.rules))
 
     def simulate(self, plan: Plan) -> ir.Model:
-        return write_qdq(plan.copy())
+        if plan.model.graph not in self._simulated:
+            self._simulated[plan.model.graph] = write_qdq(plan.copy())
+        return self._simulated[plan.model.graph]
 
     def lower(self, plan: Plan, processing: dict[str, Any], bundle: Path) -> Lowered:
-        model = self.simulate(plan)
+        model = self.simulate(plan).clone()
         pixels = fold_input(model, processing["image"])
         if enlargement := final_enlargement(model, processing):
             tail = [as_class_map_step(model, enlargement)]

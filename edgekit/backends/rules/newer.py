@@ -1,23 +1,31 @@
 """Operators that are newer than a board's parser, and attributes that one drops, in older operators."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import onnx_ir as ir
 
-from edgekit.graph.edit import Builder, Operand
+from edgekit.graph.edit import Builder, Operand, set_input
 from edgekit.graph.nodes import (
     along_channels,
     attribute,
+    axes_of,
     constant_input,
+    constant_operand,
     input_of,
     is_float,
+    is_op,
     optional_input,
     shape_of,
+    sole_consumer,
 )
 from edgekit.graph.rewrite import Rule
+from edgekit.graph.tokens import NORMS
+
+_LOWEST_MASK = -30000.0
 
 
 def _reduced(build: Builder, op_type: str, value: ir.Value) -> ir.Value:
@@ -55,6 +63,74 @@ def _layer_norm(node: ir.Node, bounded: bool) -> bool:
     result, bias = build.op("Mul", unit, node.inputs[1]), optional_input(node, 2)
     build.replace(result if bias is None else build.op("Add", result, bias))
     return True
+
+
+def _bound_spelled_norm(node: ir.Node) -> bool:
+    """Before opset 17, exporters write a LayerNorm with x / sqrt(mean(x²) + epsilon) in it."""
+    rows, root = input_of(node), input_of(node, 1).producer()
+    added = input_of(root).producer() if is_op(root, "Sqrt") else None
+    if not is_op(added, "Add") or (operands := constant_operand(added)) is None:
+        return False
+    mean, epsilon = operands[0].producer(), operands[1]
+    if not is_op(mean, "ReduceMean") or axes_of(mean) != [len(shape_of(rows)) - 1]:
+        return False
+    plain = attribute(mean, "keepdims", 1) and epsilon.size == 1 and epsilon.item() >= 0
+    if not plain or not _is_square(input_of(mean).producer(), rows):
+        return False
+    build = Builder(node)
+    build.replace(_unit_rms(build, rows, epsilon.item(), bounded=True))
+    return True
+
+
+def _is_square(node: ir.Node | None, value: ir.Value) -> bool:
+    if is_op(node, "Pow"):
+        return node.inputs[0] is value and np.array_equal(np.ravel(constant_input(node, 1)), [2])
+    return is_op(node, "Mul") and all(factor is value for factor in node.inputs)
+
+
+def _bound_mask(node: ir.Node) -> bool:
+    """Exports mask with float32's lowest number. One that float16 holds gives Softmax the same zeros."""
+    after, operands = sole_consumer(node.outputs[0]), constant_operand(node)
+    if not is_op(after, "Softmax") or operands is None or not (operands[1] < _LOWEST_MASK).any():
+        return False
+    scores, mask = operands
+    best = np.broadcast_to(mask, shape_of(node.outputs[0])).max(axis=attribute(after, "axis", -1))
+    if best.min() < _LOWEST_MASK / 2:
+        return False
+    set_input(node, 1 - node.inputs.index(scores), np.maximum(mask, np.float32(_LOWEST_MASK)))
+    return True
+
+
+def _einsum(node: ir.Node) -> bool:
+    """A product of two tensors, each of whose axes is either kept or summed over in both."""
+    found = re.fullmatch(r"(\w+),(\w+)->(\w+)", attribute(node, "equation").replace(" ", ""))
+    if found is None or any(len(set(term)) < len(term) for term in found.groups()):
+        return False
+    first, second, kept = found.groups()
+    sizes = {*zip(first, shape_of(input_of(node)), strict=True)}
+    sizes |= {*zip(second, shape_of(input_of(node, 1)), strict=True)}
+    length, shared = dict(sizes), set(first) & set(second)
+    if len(length) < len(sizes) or not length.keys() <= shared | set(kept):
+        return False
+    batch, inner = [axis for axis in kept if axis in shared], sorted(shared - set(kept))
+    left, right = ([axis for axis in term if axis not in shared] for term in (first, second))
+    build = Builder(node)
+
+    def stacked(index: int, *groups: list[str]) -> ir.Value:
+        order = [(first, second)[index].index(axis) for group in groups for axis in group]
+        lengths = [math.prod(map(length.__getitem__, group)) for group in groups]
+        return build.op("Reshape", build.op("Transpose", node.inputs[index], perm=order), lengths)
+
+    product = build.op("MatMul", stacked(0, batch, left, inner), stacked(1, batch, inner, right))
+    axes = [*batch, *left, *right]
+    product = build.op("Reshape", product, [length[axis] for axis in axes])
+    build.replace(build.op("Transpose", product, perm=list(map(axes.index, kept))))
+    return True
+
+
+def _celu(build: Builder, x: ir.Value) -> ir.Value:
+    alpha = attribute(build.anchor, "alpha", 1.0)
+    return build.op("Mul", build.op("Elu", build.op("Div", x, alpha)), alpha)
 
 
 def _group_norm(node: ir.Node) -> bool:
@@ -124,7 +200,6 @@ def _scaled_gemm(node: ir.Node) -> bool:
     return True
 
 
-_NORMS = ("LayerNormalization", "RMSNormalization")
 RULES = {
     "newer-operators": (
         Rule("GroupNormalization as InstanceNormalization", ("GroupNormalization",), _group_norm),
@@ -132,10 +207,16 @@ RULES = {
         Rule("Mish spelled out", ("Mish",), partial(_activation, spell=_mish)),
         Rule("CastLike as Cast", ("CastLike",), _cast_like),
     ),
-    "layer-norm": (Rule("normalisation spelled out", _NORMS, partial(_layer_norm, bounded=False)),),
+    "layer-norm": (Rule("normalisation spelled out", NORMS, partial(_layer_norm, bounded=False)),),
     "bounded-layer-norm": (
-        Rule("normalisation spelled out within float16", _NORMS, partial(_layer_norm, bounded=True)),
+        Rule("normalisation spelled out within float16", NORMS, partial(_layer_norm, bounded=True)),
+        Rule("normalisation kept within float16", ("Div",), _bound_spelled_norm),
+        Rule("attention mask within float16", ("Add",), _bound_mask),
     ),
-    "strict-comparisons": (Rule("comparison negated", ("GreaterOrEqual", "LessOrEqual"), _or_equal),),
+    "opset-11": (
+        Rule("comparison negated", ("GreaterOrEqual", "LessOrEqual"), _or_equal),
+        Rule("Einsum as MatMul", ("Einsum",), _einsum),
+        Rule("Celu as Elu", ("Celu",), partial(_activation, spell=_celu)),
+    ),
     "unscaled-gemm": (Rule("Gemm's alpha and beta as Mul", ("Gemm",), _scaled_gemm),),
 }

@@ -25,10 +25,12 @@ from edgekit.graph.nodes import (
     sole_consumer,
 )
 from edgekit.graph.rewrite import Rewrite, Rule, rewrite
+from edgekit.graph.tokens import NORMS
 
 _HOST_SHARE = 0.02  # of the multiply-adds, the most that a tail may do
 # These cost nothing, and give each part of a head's output its own fix point.
 _ALSO_IN_DECODER = ("split-writer",)
+_NEVER_ON_DPU = ("MatMul", "Softmax", "Attention", *NORMS)  # in whatever layout
 
 
 def legalise(model: ir.Model, names: Sequence[str], limits: Limits) -> Legality:
@@ -139,8 +141,11 @@ def _splits(
     causes = [
         node
         for node in stuck
-        if not any(value.producer() in faults and not is_map(value) for value in reads(node))
+        if is_op(node, *_NEVER_ON_DPU)
+        or not any(value.producer() in faults and not is_map(value) for value in reads(node))
     ]
+    # A transformer's reshapes come first in the graph, but taking them out would mend nothing.
+    causes.sort(key=lambda node: not is_op(node, *_NEVER_ON_DPU))
     return [_split_finding(node, faults[node]) for node in causes] or [
         Finding(
             name_of(node), node.op_type, "cannot be done by the CPU after the DPU", "End the model before it."
@@ -151,6 +156,9 @@ def _splits(
 
 
 def _split_finding(node: ir.Node, fault: str) -> Finding:
+    if is_op(node, *_NEVER_ON_DPU):
+        remedy = "The DPU runs convolutional networks only: compile a transformer for another target."
+        return Finding(name_of(node), node.op_type, "is no DPU operator, and would split the model", remedy)
     before = next(filter(None, (value.producer() for value in reads(node))), None)
     other = f"end the model at {describe(before)}" if before else "do it before the model"
     problem = f"{fault}, and would split the model between the DPU and the CPU"

@@ -26,6 +26,7 @@ from edgekit.target.table import Table
 
 LEAKY_SLOPE = 26 / 256
 MAX_WINDOW = 1024  # taps of one depthwise filter. The DPU takes 2048, but float32 sums no more exactly.
+_MOST_ROWS_OUT = 4  # `stride_out_h` in the B4096's target file
 RECTIFIERS = ("Relu", "Clip", "LeakyRelu")
 
 
@@ -50,6 +51,8 @@ class Limits(Table):
             return self._layer_fault(layer) if (layer := as_layer(node)) else "has computed weights"
         if node.op_type.endswith("Pool"):
             return self._pool_fault(node)
+        if node.op_type == "Resize" and shape_of(node.outputs[0])[1] > self.max_channels:
+            return f"has more than {self.max_channels} channels"
         holds, problem = _CHECKS[node.op_type]
         return None if holds(node) else problem
 
@@ -149,6 +152,8 @@ def doubt(node: ir.Node) -> str | None:
     """What a node takes for granted that AMD's documents do not say."""
     if is_op(node, "Mul") and input_of(node, 0).shape != input_of(node, 1).shape:
         return "multiplies a feature map by one number for each channel (a broadcast Mul)"
+    if is_op(node, "ConvTranspose") and attribute(node, "strides", [1])[0] > _MOST_ROWS_OUT:
+        return f"enlarges the height more than {_MOST_ROWS_OUT} times in one step"
     if is_op(node, "Resize") and spelling_of(node)[0] == "nearest":
         return "enlarges by repeating pixels a whole number of times"
     return None

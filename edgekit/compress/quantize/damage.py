@@ -17,6 +17,9 @@ from edgekit.metrics.fidelity import relative_noise
 from edgekit.progress import track
 
 _SAMPLES = 4
+# Each layer costs a run of the whole model, so these two keep the ranking from growing with its square.
+_MOST_RUNS = 192  # past this, neighbouring layers are rounded together and share their result
+_WORK = 2**40  # multiply-adds; a heavy model gets fewer samples
 
 
 def layer_damage(plan: Plan, teacher: ir.Model, feeds: Feeds, names: Collection[str]) -> dict[str, float]:
@@ -27,18 +30,22 @@ def layer_damage(plan: Plan, teacher: ir.Model, feeds: Feeds, names: Collection[
     names = [layer.name for layer in layers]
     choice = ir.val(fresh_name(model.graph, "rounded_layer"), ir.DataType.INT64, [])
     model.graph.inputs.append(choice)
-    for index, layer in enumerate(layers):
+    runs = min(len(layers), _MOST_RUNS)
+    groups = [index * runs // len(layers) for index in range(len(layers))]
+    for group, layer in zip(groups, layers, strict=True):
         _make_switchable(
-            layer, rounded[layer.name], plan, Builder(layer.node).op("Equal", choice, np.int64(index))
+            layer, rounded[layer.name], plan, Builder(layer.node).op("Equal", choice, np.int64(group))
         )
-    session, samples = Session(model, threads=1, literal=True), list(feeds.subset(_SAMPLES))
+    count = np.clip(_WORK // max(1, runs * sum(layer.macs for layer in rounded.values())), 1, _SAMPLES)
+    session, samples = Session(model, threads=1, literal=True), list(feeds.subset(int(count)))
 
     def outputs(index: int) -> list[list[np.ndarray]]:
         return [session({**feed, name_of(choice): np.array(index, np.int64)}) for feed in samples]
 
     exact = outputs(-1)
-    noises = each_ahead(lambda index: sum(relative_noise(exact, outputs(index))), range(len(names)))
-    return dict(zip(names, track(noises, "Ranking layers", len(names)), strict=True))
+    noises = each_ahead(lambda index: sum(relative_noise(exact, outputs(index))), range(runs))
+    shares = np.array(list(track(noises, "Ranking layers", runs))) / np.bincount(np.array(groups, int))
+    return {name: float(shares[group]) for name, group in zip(names, groups, strict=True)}
 
 
 def _make_switchable(layer: Layer, rounded: Layer, plan: Plan, chosen: ir.Value) -> None:

@@ -13,9 +13,10 @@ from edgekit.compress.quantize.noise import Term, best_scales
 from edgekit.compress.quantize.place import grid_groups, group_bits, origins, rounded_values
 from edgekit.compress.quantize.regions import Regions
 from edgekit.compress.quantize.scaling import Scaling
-from edgekit.compress.quantize.sensitivity import Sensitivity
+from edgekit.compress.quantize.sensitivity import Part, Sensitivity
 from edgekit.graph.layers import Layer, layers_of
 from edgekit.graph.nodes import name_of
+from edgekit.graph.tokens import is_table
 from edgekit.target.quantization import Quantization
 
 _WEIGHT_SHARE = 1.5  # what a weight's rounding noise counts for, against an activation's
@@ -47,7 +48,7 @@ def activation_term(
 ) -> Term:
     parts = [part for value in values for part in sensitivity.parts(value)]
     ids = np.concatenate([sensitivity.scaling.ids(part.value) for part in parts])
-    size = np.concatenate([_reach(part.sketch, bits) for part in parts])
+    size = np.concatenate([_reach(part, bits) for part in parts])
     # A zero rounds to itself.
     harm = np.concatenate([part.gain * (np.mean(part.sketch.rows != 0, axis=0) + 0.01) for part in parts])
     signed = symmetric or any(part.sketch.lows.min() < -size.max() / 4 for part in parts)
@@ -55,10 +56,13 @@ def activation_term(
     return Term(ids, 0 * ids, size, harm, float(step**2 / 12 * harm.sum()))
 
 
-def _reach(sketch: Sketch, bits: int) -> np.ndarray:
+def _reach(part: Part, bits: int) -> np.ndarray:
     """How far a channel must be kept. A narrow grid clips the rare values anyway."""
+    sketch = part.sketch
     typical = np.maximum(sketch.highs.mean(axis=0), -sketch.lows.mean(axis=0)).astype(np.float64)
     reach = np.sqrt(typical * sketch.magnitude)
+    if is_table(part.value):  # a transformer's quiet neuron is only waiting for its kind of picture
+        reach = np.maximum(reach, np.percentile(reach, 80))
     return np.asarray(
         reach if bits > 4 else np.sqrt(reach * np.sqrt(np.square(sketch.rows).mean(axis=0)) * 3)
     )

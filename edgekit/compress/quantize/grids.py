@@ -13,10 +13,19 @@ SMALLEST_SCALE = 1e-12  # for tensors that are all zero; products of two still f
 BIAS_ROOM = 2**30  # the other half of a 32-bit accumulator is left for the products
 _BINS = 512
 _NEIGHBOURS = 8  # elements that an extreme stands for, since feature maps are smooth
-_CLIP_COST = 0.5  # an error in a rare large value harms the outputs less than its square says
 
 
-def activation_grid(sketches: Sequence[tuple[Sketch, np.ndarray]], bits: int, rules: Quantization) -> Grid:
+def clip_cost(bits: int, rules: Quantization, tokens: bool = False) -> float:
+    """What an error from clipping counts for, against the same error from rounding."""
+    if bits <= 4 or rules.scales == "power-of-two":  # these clip common values too
+        return 1.0
+    # A rare large value harms a map less than its square says. Among tokens, it may be the class token's.
+    return 30.0 if tokens else 0.5
+
+
+def activation_grid(
+    sketches: Sequence[tuple[Sketch, np.ndarray]], bits: int, rules: Quantization, cost: float | None = None
+) -> Grid:
     """The grid with the least expected error over some sketches, each with its channels' importance."""
     low, high = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
     above = _Tail([(sketch.highs, sketch.rows, sketch, weight) for sketch, weight in sketches])
@@ -33,8 +42,7 @@ def activation_grid(sketches: Sequence[tuple[Sketch, np.ndarray]], bits: int, ru
         scale = np.maximum((tops + bottoms) / (high - low), SMALLEST_SCALE)
         zero = low + np.rint(bottoms / scale)
     clipping = above.error((high - zero) * scale) + below.error((zero - low) * scale)
-    coarse = bits <= 4 or rules.scales == "power-of-two"  # these clip common values too
-    best = int(np.argmin(moving * scale**2 / 12 + (1 if coarse else _CLIP_COST) * clipping))
+    best = int(np.argmin(moving * scale**2 / 12 + (cost or clip_cost(bits, rules)) * clipping))
     return Grid(np.asarray(scale[best], np.float32), int(zero[best]), low, high)
 
 

@@ -24,7 +24,7 @@ def measure(
 ) -> dict[str, Sketch]:
     """Sketches of every value that some plan may need, beyond those `known`."""
     sketches, wanted = dict(known), []
-    for value in _float_values(model):
+    for value in float_values(model):
         if value.name in known:
             continue
         if is_op(value.producer(), *GATES) and not any(map(as_layer, value.consumers())):
@@ -36,16 +36,15 @@ def measure(
     return sketches
 
 
-def measure_peaks(model: ir.Model, feeds: Feeds) -> dict[str, float]:
-    """The largest magnitude of every float value."""
-    values = _float_values(model)
+def measure_peaks(model: ir.Model, values: list[ir.Value], feeds: Feeds) -> dict[str, float]:
+    """The largest magnitude of each value."""
     sketches = _sketches(model, values, feeds, rows=1)
     return {
         name_of(value): float(sketch.magnitude.max()) for value, sketch in zip(values, sketches, strict=True)
     }
 
 
-def _float_values(model: ir.Model) -> list[ir.Value]:
+def float_values(model: ir.Model) -> list[ir.Value]:
     values = [*model.graph.inputs, *(value for node in model.graph for value in node.outputs)]
     return [value for value in values if is_float(value) and value.name and size_of(value)]
 

@@ -7,13 +7,14 @@ import onnx_ir as ir
 
 from edgekit.compress.calibrate import Sketch
 from edgekit.compress.plan import Grid, Plan
-from edgekit.compress.quantize.grids import activation_grid
+from edgekit.compress.quantize.grids import activation_grid, clip_cost
 from edgekit.compress.quantize.regions import Regions, fused_activation, keeps_grid
 from edgekit.compress.quantize.sensitivity import Sensitivity
 from edgekit.graph.channels import data_inputs
 from edgekit.graph.edit import Builder, graph_of, redirect, set_input
 from edgekit.graph.layers import as_layer
 from edgekit.graph.nodes import constant, input_of, is_float, is_op, name_of, sole_consumer
+from edgekit.graph.tokens import is_table
 from edgekit.target.quantization import Quantization
 
 
@@ -26,7 +27,7 @@ def rounded_values(model: ir.Model, regions: Regions, rules: Quantization) -> di
             readers.setdefault(value, set()).add(node)
         if rules.quantize_skips and (add := _residual_add(node)) is not None:
             skip = input_of(add, 1 - add.inputs.index(node.outputs[0]))
-            if not any(add in others for others in readers.values()):
+            if not any(add in readers.get(value, ()) for value in data_inputs(add)):
                 readers.setdefault(skip, set()).add(add)
     rounded = {
         value: [node for node in value.consumers() if node not in own] for value, own in readers.items()
@@ -81,8 +82,9 @@ def place_quantizers(
     rounded = rounded_values(plan.model, regions, rules)
     grids: dict[ir.Value, Grid] = {}
     for group in grid_groups(rounded, regions):
-        parts = sensitivity.weighed(origins(group, regions))
-        grids.update(dict.fromkeys(group, activation_grid(parts, group_bits(group, regions), rules)))
+        parts, bits = sensitivity.weighed(origins(group, regions)), group_bits(group, regions)
+        grid = activation_grid(parts, bits, rules, clip_cost(bits, rules, any(map(is_table, group))))
+        grids.update(dict.fromkeys(group, grid))
     for value, grid in grids.items():
         producer = value.producer()
         build = Builder(producer or graph_of(value)[0], after=producer is not None)

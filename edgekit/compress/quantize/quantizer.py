@@ -12,7 +12,8 @@ from edgekit.compress.calibrate import Sketch
 from edgekit.compress.feeds import Feeds
 from edgekit.compress.plan import Plan
 from edgekit.compress.quantize.equalise import equalise
-from edgekit.compress.quantize.measure import measure, measure_peaks
+from edgekit.compress.quantize.measure import measure
+from edgekit.compress.quantize.peaks import find_peaks
 from edgekit.compress.quantize.place import place_quantizers
 from edgekit.compress.quantize.regions import FLOAT, Regions, choose_regions
 from edgekit.compress.quantize.rescale import add_rescaling, worth_rescaling
@@ -61,7 +62,7 @@ class Quantizer:
                 cached("plan", key, lambda: self._quantize(lifted, "full")[0].to_arrays())
             )
         if self.target.float_type == "float16" and self.precision != "fp32":
-            plan.peaks = measure_peaks(plan.model, self.feeds)
+            plan.peaks = find_peaks(plan, self.feeds)
         return plan
 
     def damage(self, lifted: Mapping[str, int], bits: int) -> dict[str, float]:
@@ -102,6 +103,8 @@ class Quantizer:
         plan = Plan(
             student, self.precision, integer=regions.integer, host=self.host, approximations=approximations
         )
+        if not approximations:
+            plan.peaks = {name: float(sketch.magnitude.max()) for name, sketch in sketches.items()}
         inputs = {layer.name: sketches[name_of(layer.input)] for layer in layers_of(student)}
         place_quantizers(plan, regions, rules, Sensitivity(Scaling(student, sketches)))
         weights = Weights(plan, regions.weight_bits, rules)

@@ -7,7 +7,18 @@ import onnx_ir as ir
 
 from edgekit.graph.channels import REARRANGING, data_inputs, is_spatial, rearranges
 from edgekit.graph.layers import LAYER_OPS, Layer, as_layer, layers_of
-from edgekit.graph.nodes import attribute, clip_bounds, is_float, is_op, name_of, reads, sole_consumer
+from edgekit.graph.nodes import (
+    attribute,
+    clip_bounds,
+    constant_operand,
+    is_float,
+    is_op,
+    name_of,
+    reads,
+    shape_of,
+    sole_consumer,
+)
+from edgekit.graph.tokens import is_table
 from edgekit.target import Precision
 from edgekit.target.quantization import Quantization
 
@@ -47,8 +58,12 @@ def choose_regions(
     if rules.placement == "layers":
         layers = [layer for layer in layers if layer.node in able]
     elif rules.placement == "tensors":
+        able -= {layer.node for layer in layers if rules.float_layers and _makes_tokens(layer)}
         # What does not lie between integer layers, such as a box decoder, stays in float if it may.
-        body = _between(model, able) if rules.float_layers else set(model.graph)
+        # So does what lies between a transformer's: a few of its tokens are a hundred times the rest.
+        body = set(model.graph)
+        if rules.float_layers:
+            body = {node for node in _between(model, able) if not is_table(node.outputs[0])}
         able |= {node for node in body if node.name not in excluded and _has_integer_form(node, rules)}
         able |= {
             fused for node in able if (fused := fused_activation(node, rules)) and fused.name not in excluded
@@ -94,6 +109,22 @@ def _weighs_bins(layer: Layer) -> bool:
     while producer is not None and rearranges(producer):
         producer = data_inputs(producer)[0].producer()
     return layer.out_channels == 1 and is_op(producer, "Softmax")
+
+
+def _makes_tokens(layer: Layer) -> bool:
+    """An integer Conv rounds its output, and the error of one that embeds patches would reach every block."""
+    pending = [layer.output] if layer.kernel else []
+    seen = set(pending)
+    while pending:
+        value = pending.pop()
+        if is_table(value) and shape_of(value)[0] > shape_of(layer.output)[0]:
+            return True
+        for node in value.consumers():
+            moves = is_op(node, *REARRANGING) or (is_op(node, "Add") and constant_operand(node) is not None)
+            if moves and node.outputs[0] not in seen:
+                seen.add(node.outputs[0])
+                pending.append(node.outputs[0])
+    return False
 
 
 def _between(model: ir.Model, ends: set[ir.Node]) -> set[ir.Node]:

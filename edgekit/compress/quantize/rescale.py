@@ -11,6 +11,7 @@ from edgekit.compress.quantize.scaling import Scaling
 from edgekit.compress.quantize.sensitivity import Sensitivity
 from edgekit.graph.edit import Builder
 from edgekit.graph.nodes import along_channels, attribute, input_of, is_op, name_of, shape_of, sole_consumer
+from edgekit.graph.tokens import is_table
 from edgekit.target.quantization import Quantization
 
 
@@ -28,14 +29,12 @@ def worth_rescaling(
         signal = sum(part.sketch.variance @ part.gain for part in sensitivity.parts(value))
         return float(term.noise / signal * (1 - filled)) if filled < 0.7 and signal else 0.0
 
-    if rules.placement == "layers":
-        pinned = [
-            value
-            for value in rounded_values(model, regions, rules)
-            if value.producer() is not None and np.mean(sensitivity.scaling.ids(value) == 0) > 0.1
-        ]
-        return [value for value in pinned if gain(value) > rules.rescale_gain]
     gains = {
+        value: gain(value)
+        for value in rounded_values(model, regions, rules)
+        if _comes_in_float(value, regions, rules) and np.mean(sensitivity.scaling.ids(value) == 0) > 0.1
+    }
+    gains |= {
         input_of(gate): gain(input_of(gate)) + gain(product.outputs[0])
         for gate in model.graph
         if (product := gated_product(gate))
@@ -43,6 +42,13 @@ def worth_rescaling(
         and len(shape_of(input_of(gate))) == 4
     }
     return [value for value, own in gains.items() if own > rules.rescale_gain]
+
+
+def _comes_in_float(value: ir.Value, regions: Regions, rules: Quantization) -> bool:
+    """Whether a product can go in front of a value's quantizer. Between maps, that would slow a CPU."""
+    if (producer := value.producer()) is None:
+        return False
+    return rules.placement == "layers" or (is_table(value) and producer.name not in regions.integer)
 
 
 def add_rescaling(
@@ -55,7 +61,7 @@ def add_rescaling(
     """Add products by 1, which equalisation then sets."""
     rounded = rounded_values(model, regions, rules)
     for value in values:
-        if rules.placement == "layers":
+        if value in rounded and _comes_in_float(value, regions, rules):
             _before_quantizer(value, rounded[value], sketches)
             continue
         for gate in value.consumers():

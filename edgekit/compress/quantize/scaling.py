@@ -10,8 +10,10 @@ from edgekit.graph.edit import set_attribute, set_input
 from edgekit.graph.layers import as_layer
 from edgekit.graph.nodes import (
     along_channels,
+    attribute,
     channel_affine,
     clip_bounds,
+    constant_input,
     input_of,
     is_float,
     is_op,
@@ -19,6 +21,7 @@ from edgekit.graph.nodes import (
     reads,
     shape_of,
 )
+from edgekit.graph.tokens import NORMS
 
 _HEADROOM = 1.25  # a channel that stayed this far under a Clip's bound is taken never to reach it
 _LARGEST = 512.0  # no channel is scaled up past this, which leaves float16 room for the sums around it
@@ -27,8 +30,8 @@ _LARGEST = 512.0  # no channel is scaled up past this, which leaves float16 room
 class Scaling:
     """Channels that share a number must share a scale; number 0 must keep scale 1.
 
-    A scale starts at a layer or a per-channel product, passes whatever is linear or ReLU-like, and ends
-    in the next layer or product.
+    A scale starts at a layer, a per-channel product or a LayerNorm's gain, passes whatever is linear or
+    ReLU-like, and ends in the next layer or product.
     """
 
     def __init__(self, model: ir.Model, sketches: dict[str, Sketch]) -> None:
@@ -37,6 +40,7 @@ class Scaling:
         self._vectors: dict[ir.Value, np.ndarray] = {}
         self._ceilings: list[tuple[np.ndarray, np.ndarray]] = []
         self._affine: list[ir.Node] = []
+        self._norms: list[ir.Node] = []
         for value in filter(_has_channels, model.graph.inputs):
             self._map.pin_channels(self._map.start(value))
         for node in model.graph:
@@ -80,6 +84,10 @@ class Scaling:
                     layer.scale_outputs(outward)
         for node in self._affine:
             self._rescale_affine(node, scales)
+        for node in self._norms:
+            for index in range(1, len(node.inputs)):
+                if (vector := constant_input(node, index)) is not None:
+                    set_input(node, index, (vector * scales[self.ids(node.outputs[0])]).astype(np.float32))
         for value in self._vectors:
             if value.name in self.sketches:
                 self.sketches[name_of(value)] = self.sketches[name_of(value)].scaled(scales[self.ids(value)])
@@ -101,6 +109,10 @@ class Scaling:
                 self._map.start(output)
             else:
                 self._map.assign(output, channels)
+        elif norm_gain(node) is not None:
+            self._norms.append(node)
+            self._map.pin(reads(node))
+            self._map.start(output)
         elif is_spatial(node) or is_op(node, "Relu", "LeakyRelu") or _is_prelu(node):
             self._map.assign(output, self.channels(input_of(node)))
         elif is_op(node, "Add", "Sub", "Max", "Min", "Sum", "Mul") and _same_channels(node):
@@ -148,6 +160,17 @@ class Scaling:
         index = 1 - node.inputs.index(source)
         operand = {"Add": shift, "Sub": shift if index == 0 else -shift, "Mul": gain}.get(node.op_type)
         set_input(node, index, along_channels(1 / gain if operand is None else operand, rank))
+
+
+def norm_gain(node: ir.Node) -> np.ndarray | None:
+    """The stored gain of a LayerNorm or RMSNorm over the channels of a table."""
+    if not is_op(node, *NORMS) or len(node.outputs) > 1 or not is_float(node.inputs[0]):
+        return None
+    shape, stored = shape_of(input_of(node)), reads(node)[1:]
+    if len(shape) != 2 or attribute(node, "axis", -1) not in (-1, 1):
+        return None
+    plain = all(value.const_value is not None and shape_of(value) == shape[1:] for value in stored)
+    return constant_input(node, 1) if plain else None
 
 
 def _has_channels(value: ir.Value) -> bool:

@@ -8,7 +8,7 @@ import onnx_ir as ir
 
 from edgekit.compress.calibrate import Sketch, channels_of
 from edgekit.compress.quantize.regions import GATES
-from edgekit.compress.quantize.scaling import Scaling
+from edgekit.compress.quantize.scaling import Scaling, norm_gain
 from edgekit.graph.channels import data_inputs, rearranges
 from edgekit.graph.layers import as_layer
 from edgekit.graph.nodes import attribute, channel_affine, input_of, is_float, is_op, name_of, reads, shape_of
@@ -109,6 +109,10 @@ class Sensitivity:
                 return np.asarray(np.square(gate * (1 - gate)).mean(axis=0))
             between = np.mean((gate > 1e-3) & (gate < 0.999), axis=0)
             return np.asarray((between + _SELDOM) * attribute(node, "alpha", 0.2) ** 2)
+        if (gain := norm_gain(node)) is not None:
+            sketch, power = self._sketch(value), np.square(gain, dtype=np.float64)
+            spread = power.mean() if sketch is None else np.median(sketch.rows.var(axis=1))
+            return np.asarray(power / (spread + 1e-12))
         if is_op(node, "Mul") and all(map(is_float, node.inputs)):
             return self._factor(value, input_of(node, 1 - node.inputs.index(value)), node.outputs[0])
         return 1.0

@@ -25,7 +25,7 @@ _RUNS_ON_CHIP = 0
 _HOST_TO_DEVICE, _DEVICE_TO_HOST, _DEVICE_TO_DEVICE = 1, 2, 3
 _HUGE_PAGES_FIRST = 0
 _INITIALISED_TWICE = 100002
-_TYPES = {0: "f4", 1: "f2", 2: "i1", 3: "i4", 4: "u1", 6: "i2", 7: "u2", 8: "u4", 9: "i8", 11: "f8", 12: "?"}
+_TYPES = dict(enumerate(["f4", "f2", "i1", "i4", "u1", None, "i2", "u2", "u4", "i8", "u8", "f8", "?"]))
 _CAUSES = {
     100000: "a parameter is wrong",
     100001: "ACL is not initialised",

@@ -49,7 +49,7 @@ def test_cast_like_and_comparisons():
     net = Net(opset=15)
     whole = net.Round(net.x)
     outputs = [net.CastLike(net.op(op, whole, 1.0), net.x) for op in ("GreaterOrEqual", "LessOrEqual")]
-    found = counts(rewritten(net, outputs, "newer-operators", "strict-comparisons"))
+    found = counts(rewritten(net, outputs, "newer-operators", "opset-11"))
     assert not found.keys() & {"CastLike", "GreaterOrEqual", "LessOrEqual"}
 
 
@@ -59,3 +59,18 @@ def test_gemm_of_computed_operands_loses_alpha_and_beta():
         net, net.Gemm(net.x, net.x, np.arange(4.0), alpha=0.5, beta=3.0, transB=1), "unscaled-gemm"
     )
     assert not any(node.attributes.keys() & {"alpha", "beta"} for node in model.graph)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shape"),
+    [("bhid,bhjd->bhij", (2, 3, 6, 5)), ("bqcd,dcb->qb", (5, 4, 2)), ("abcd,ed->eacb", (7, 5))],
+)
+def test_einsum_becomes_a_matmul(equation, shape):
+    net = Net((2, 3, 4, 5))
+    y = net.Einsum(net.x, net.input("other", shape), equation=equation)
+    assert "Einsum" not in counts(rewritten(net, y, "opset-11"))
+
+
+def test_celu():
+    net = Net()
+    assert "Celu" not in counts(rewritten(net, net.Celu(net.x, alpha=0.7), "opset-11"))
