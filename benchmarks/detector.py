@@ -1,9 +1,35 @@
-"""The obstacle detector and its search."""
+"""The obstacle detector and its search: the tables of docs/search.md and examples/obstacles/README.md.
+
+    python -m benchmarks.detector [--parts PART...] [--beside FOLDER...] [--searches REWARDS.csv...]
+
+`float` and `dpu` need ../shared/data. `timings` takes under a minute.
+"""
+
+import argparse
+import csv
+import time
+from pathlib import Path
 
 import numpy as np
+import torch
 
+import edgekit
+from benchmarks import common
+from edgekit.config import load_config
+from edgekit.graph.load import read_model, signature_of
+from edgekit.graph.session import Session
+from edgekit.zoo.fcos.architecture import NAMED, read_architecture
+from edgekit.zoo.fcos.decoder import Decoder
+from edgekit.zoo.fcos.operations import Depthwise
+from edgekit.zoo.fcos.photos import read_photos
+from edgekit.zoo.fcos.scoring import score_photos
+from edgekit.zoo.nas.controller import STRATEGIES
 from edgekit.zoo.nas.spaces import PyramidSpace
 
+EXAMPLE = common.HERE.parent / "examples" / "obstacles"
+DATA = common.HERE.parent.parent / "shared" / "data"
+CALIB, VAL = DATA / "coco128" / "images", DATA / "coco" / "val2017"
+BUILDS = {"int8": {}, "w4a8": {"precision": "w4a8"}, "prune10": {"prune": 0.1}, "prune30": {"prune": 0.3}}
 SEEDS, SAMPLES, ROUND, NOISE = range(5), 320, 8, 0.02
 
 
@@ -30,3 +56,110 @@ def best_found(strategy, seed, samples=SAMPLES):
         proposer.learn(choices, seen)
         tried += zip(seen, reward(choices), strict=True)
     return max(tried)[1]
+
+
+def controller(_):
+    common.table(f"Best reward found in {SAMPLES} samples, of 1", "Seed", *map(str, SEEDS), "Mean")
+    for name, strategy in STRATEGIES.items():
+        found = [best_found(strategy, seed) for seed in SEEDS]
+        common.row(name, *(f"{value:.2f}" for value in [*found, np.mean(found)]))
+
+
+def curves(arguments):
+    for stage in ("pyramid", "head"):
+        common.table(f"The {stage} stage", "Search", "Mean reward by round", "Best so far", "CPU minutes")
+        for file in arguments.searches:
+            rows = [row for row in csv.DictReader(file.read_text().splitlines()) if row["stage"] == stage]
+            rounds = np.array([float(row["reward"]) for row in rows]).reshape(-1, ROUND)
+            lines = (rounds.mean(axis=1), np.maximum.accumulate(rounds.max(axis=1)))
+            minutes = sum(float(row["cpu_seconds"]) for row in rows) / 60
+            common.row(file.stem, *(", ".join(f"{v:.3f}" for v in line) for line in lines), f"{minutes:.1f}")
+
+
+def accuracy(path, config):
+    """AP, AP50, and AP50 for people."""
+    model, photos = read_model(path), read_photos([VAL], config.output.classes)
+    scores = score_photos(Session(model), photos, config, signature_of(model))
+    return [f"{value:.1f}" for value in (scores["AP"], scores["AP50"], scores["AP50 by class"]["person"])]
+
+
+def floats(arguments):
+    costs = ("GMAC", "of them in the decoder", "ZCU102 ms, estimated", "of them in the decoder")
+    common.table("In float", "Model", "AP", "AP50", "AP50, people", *costs)
+    for folder in (EXAMPLE, *arguments.beside):
+        config, checked = load_config(folder), edgekit.check(config=folder, target="zcu102")
+        backbone = 1 + max(i for i, node in enumerate(checked.nodes) if node.name.startswith("backbone."))
+        own = [n for i, n in enumerate(checked.nodes) if i >= backbone or n.name.startswith("decoder.")]
+        macs = [f"{sum(node.macs for node in nodes) / 1e9:.2f}" for nodes in (checked.nodes, own)]
+        times = [f"{ms:.1f}" for ms in (checked.estimated_ms, sum(node.estimated_ms or 0 for node in own))]
+        common.row(folder.name, *accuracy(config.model, config), *macs, *times)
+
+
+def dpu(arguments):
+    headers = ("AP", "AP50", "AP50, people", "AP lost", "95% interval", "ms, estimated")
+    common.table("For zcu102, simulated", "Build", *headers)
+    for name in arguments.builds:
+        settings = {"calib": CALIB, "val": VAL, "output": common.WORK / "obstacles" / name, **BUILDS[name]}
+        built = edgekit.compile(
+            config=EXAMPLE, target="zcu102", max_drop="none", prepare_only=True, **settings
+        )
+        figures = built.manifest["figures"]
+        common.row(name, *accuracy(built.bundle / "simulated.onnx", load_config(EXAMPLE)), figures)
+
+
+def timings(_):
+    def cpu_seconds(function):
+        function()
+        start = time.process_time()
+        for _ in range(5):
+            function()
+        return time.process_time() - start
+
+    def step(module, inputs, total):
+        module.to(memory_format=torch.channels_last)
+        with torch.autocast("cpu", torch.bfloat16):
+            total(module(inputs)).backward()
+
+    def maps(*shapes):
+        drawn = (torch.randn(4, side, side, width).bfloat16() for width, side in shapes)
+        return [each.permute(0, 3, 1, 2).requires_grad_() for each in drawn]
+
+    def decoder_step(architecture):
+        decoder, features = (
+            Decoder(architecture, [40, 112, 320], (64, 64), 20),
+            maps((40, 64), (112, 32), (320, 16)),
+        )
+        return lambda: step(decoder, features, lambda levels: sum(x.sum() for level in levels for x in level))
+
+    def dilated_step(training):
+        layer, (features,) = Depthwise(64, 5, 6).train(training), maps((64, 64))
+        return lambda: step(layer, features, torch.sum)
+
+    found = read_architecture(EXAMPLE / "architecture.json")
+    common.table("A training step, in CPU time", "What", "Against", "Times as fast")
+    for what, against, ours, theirs in (
+        ("the searched decoder", "the plain one", decoder_step(found), decoder_step(NAMED["plain"])),
+        ("a dilated depthwise layer", "PyTorch's", dilated_step(True), dilated_step(False)),
+    ):
+        common.row(what, against, f"{cpu_seconds(theirs) / cpu_seconds(ours):.1f}")
+
+
+PARTS = {"controller": controller, "curves": curves, "float": floats, "dpu": dpu, "timings": timings}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.detector", description=__doc__.split("\n")[0])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--builds", nargs="+", choices=BUILDS, default=BUILDS)
+    parser.add_argument("--beside", nargs="+", type=Path, default=[], help="Other exported runs of fcos.")
+    parser.add_argument("--searches", nargs="+", type=Path, default=sorted(EXAMPLE.glob("search/*.csv")))
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        if name in ("float", "dpu") and not VAL.is_dir():
+            print(f"{name}: not measured (../shared/data is absent)")
+        else:
+            PARTS[name](arguments)
+
+
+if __name__ == "__main__":
+    main()

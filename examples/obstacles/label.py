@@ -3,8 +3,8 @@
     python examples/obstacles/label.py TEACHER.onnx OUT --photos FOLDER... [--camvid FOLDER]
 
 The teacher is YOLOX-nano at 416 pixels. OUT gets links to the photographs and an annotations.json, which
-`edgekit zoo train fcos` reads. A box that the teacher is unsure of is marked as a crowd, and so is neither object
-nor background in training.
+`edgekit zoo train fcos` reads. A box that the teacher is unsure of is marked as a crowd, and so is
+neither object nor background in training.
 """
 
 import argparse

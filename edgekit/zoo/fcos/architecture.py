@@ -40,7 +40,9 @@ class Architecture(_Part):
 
     pyramid: tuple[Block, ...] | None = None
     head: tuple[Annotated[HeadOp, Word], ...] | None = None
-    shared_from: int = Field(0, ge=0, le=HEAD_LAYERS)  # head layers before it have weights for each level
+    shared_from: int = Field(
+        default=0, ge=0, le=HEAD_LAYERS
+    )  # head layers before it have weights for each level
     norm: Annotated[Norm, Word] = "batch"  # of the head
 
     @model_validator(mode="after")

@@ -75,10 +75,10 @@ class _Tower(nn.Module):
         self.shared = nn.ModuleList(operation(name, width, norm, len(STRIDES)) for name in ops[shared_from:])
 
     def forward(self, features: Tensor, level: int) -> Tensor:
-        features = self.own[level](features)
+        top: Tensor = self.own[level](features)
         for layer in self.shared:
-            features = layer(features, level)
-        return features
+            top = layer(top, level)
+        return top
 
 
 def _predictor(width: int, outputs: int, bias: float) -> nn.Conv2d:

@@ -1,4 +1,4 @@
-"""FCOS's three losses: focal for the classes, generalised IoU for the boxes, cross-entropy for centre-ness."""
+"""FCOS's three losses: focal for classes, generalised IoU for boxes, cross-entropy for centre-ness."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Training views: four photographs side by side, each scaled, flipped, recoloured and cut around an object."""
+"""Training views: mosaics of photographs, each scaled, flipped, recoloured and cut around an object."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ _MOST_ENLARGED = 2.0
 _FOCUSED = 0.5  # the share of tiles that are cut around the focus class
 _LEAST_VISIBLE = 0.3  # of a cut box's area. Below it, the box is neither object nor background.
 _EMPTY_WEIGHT = 0.3
-_KEPT_FRAMES = 1024
+_KEPT_BYTES = 2**31  # of decoded photographs
 
 
 class Mosaics:
@@ -26,7 +26,8 @@ class Mosaics:
 
     def __init__(self, photos: Sequence[Photo], size: int, focus: int | None = None) -> None:
         self.photos, self.size, self.focus = photos, size, focus
-        self._read = lru_cache(_KEPT_FRAMES)(read_image)
+        self._longest = max(2 * size, 1024)
+        self._read = lru_cache(_KEPT_BYTES // (3 * self._longest**2))(self._shrunk)
         self._chances = {kind: self._chances_for(kind) for kind in {None, focus}}
 
     def draw(self, random: np.random.Generator) -> tuple[np.ndarray, Boxes]:
@@ -43,6 +44,13 @@ class Mosaics:
                 parts.append(truth._replace(boxes=truth.boxes + [left, top] * 2))
         return pixels, Boxes(*(np.concatenate(column) for column in zip(*parts, strict=True)))
 
+    def _shrunk(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """A photograph and its boxes, with no more pixels than a view can show."""
+        frame, boxes = read_image(self.photos[index].path), self.photos[index].truth.boxes
+        if (scale := self._longest / max(frame.shape)) >= 1:
+            return frame, boxes
+        return cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), boxes * scale
+
     def _chances_for(self, kind: int | None) -> np.ndarray:
         counts = np.array([len(_objects(photo.truth, kind)) for photo in self.photos])
         weights = np.maximum(np.sqrt(counts), _EMPTY_WEIGHT if kind is None or not counts.any() else 0)
@@ -52,8 +60,8 @@ class Mosaics:
 
     def _tile(self, random: np.random.Generator, tile: np.ndarray) -> tuple[np.ndarray, Boxes]:
         kind = self.focus if random.random() < _FOCUSED else None
-        path, truth, _ = self.photos[random.choice(len(self.photos), p=self._chances[kind])]
-        frame, boxes = self._read(path), truth.boxes
+        index = int(random.choice(len(self.photos), p=self._chances[kind]))
+        (frame, boxes), truth = self._read(index), self.photos[index].truth
         if random.random() < 0.5:
             frame, boxes = (
                 cv2.flip(frame, 1),
@@ -78,7 +86,7 @@ class Mosaics:
         filling = min(math.sqrt(self.size * tile.max()) / max(shape), _MOST_ENLARGED / _ZOOM[1])
         zoom, stretch = math.exp(random.uniform(*np.log(_ZOOM))), random.uniform(0.88, 1.14)
         fitting = (tile / shape[::-1]).min()  # any smaller, and the tile would be mostly padding
-        return max(filling * zoom, fitting) * np.array([stretch, 1 / stretch])
+        return float(max(filling * zoom, fitting)) * np.array([stretch, 1 / stretch])
 
 
 def _objects(truth: Boxes, kind: int | None) -> np.ndarray:

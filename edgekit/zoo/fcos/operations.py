@@ -52,7 +52,8 @@ class Deformable(nn.Conv2d):
                 dtype=input.dtype,
                 shape=input.shape,
             )
-        from torchvision.ops import deform_conv2d  # takes a second to import, and most decoders do without
+        # It takes a second to import, and most decoders do without.
+        from torchvision.ops import deform_conv2d  # type: ignore[import-untyped]
 
         with torch.autocast(input.device.type, enabled=False):
             moved: Tensor = deform_conv2d(input.float(), offsets.float(), self.weight, padding=(1, 1))

@@ -78,6 +78,8 @@ def _read(source: Path, classes: Sequence[str]) -> dict[Path, Boxes]:
             f"{labels} has no box of the classes {some(classes)} in the images of {folder}. Its own are "
             f"{some(list(names.values()))}: name those that you want in the option `classes`."
         )
+    if others := [name for index, name in names.items() if index not in ours]:
+        log.info("%s: categories that count as background (%d): %s.", labels.name, len(others), some(others))
     return kept
 
 

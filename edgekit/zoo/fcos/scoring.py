@@ -1,4 +1,4 @@
-"""A detector's AP on photographs, decoded and scored as `edgekit eval` does it, and its AP50 for each class."""
+"""A detector's AP, decoded and scored as `edgekit eval` does it, and its AP50 for each class."""
 
 import json
 from collections.abc import Sequence

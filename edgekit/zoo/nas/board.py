@@ -63,7 +63,7 @@ def _probe(name: str) -> ir.Model:
 
 
 def decoder_ms(decoder: Decoder, channels: Sequence[int], size: int, target: Target) -> float:
-    """The cost model's rates, applied as the decoder runs: exporting a candidate takes as long as training it."""
+    """The cost model's rates, applied as the decoder runs, since an export would take seconds."""
     maps = [torch.zeros(1, count, size // s, size // s) for count, s in zip(channels, STRIDES, strict=False)]
     with torch.no_grad(), _Meter(target.cost.rates(not target.precisions[0].startswith("fp"))) as meter:
         decoder.eval()(maps)
@@ -71,7 +71,7 @@ def decoder_ms(decoder: Decoder, channels: Sequence[int], size: int, target: Tar
 
 
 class _Meter(TorchFunctionMode):
-    """BatchNorm, ReLU and the scale of the distances go into the convolution before them, and cost nothing."""
+    """BatchNorm, ReLU and the distances' scale go into the convolution before them, and cost nothing."""
 
     def __init__(self, rates: Rates) -> None:
         self.rates, self.ms = rates, 0.0

@@ -1,4 +1,4 @@
-"""The proxy task, as a program for `edgekit.jobs`: train decoders briefly on cached features, and score them."""
+"""The proxy task, as a program for `edgekit.jobs`: decoders trained briefly on cached features."""
 
 import json
 import math
@@ -51,9 +51,8 @@ class Proxy(Lesson[SearchOptions]):
             architecture, features.channels_of(self.views), widths, len(self.options.classes)
         )
         decoder.to(device, memory_format=torch.channels_last)
-        averaged: Any = swa_utils.AveragedModel(
-            decoder, multi_avg_fn=swa_utils.get_ema_multi_avg_fn(POLYAK_DECAY)
-        )
+        polyak = swa_utils.get_ema_multi_avg_fn(POLYAK_DECAY)  # type: ignore[no-untyped-call]
+        averaged: Any = swa_utils.AveragedModel(decoder, multi_avg_fn=polyak)
         clock, optimiser = Clock(self.options.steps), self.optimiser(decoder)
         try:
             fit(self, decoder, optimiser, clock, seed, after_step=lambda: averaged.update_parameters(decoder))

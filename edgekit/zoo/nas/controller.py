@@ -10,7 +10,7 @@ _HIDDEN = 64
 _RATE = 0.01
 _EPOCHS = 4  # passes over one round's candidates
 _CLIP = 0.2
-_ENTROPY = 0.02
+_ENTROPY = 0.1
 _BASELINE_DECAY = 0.3  # for each round
 
 

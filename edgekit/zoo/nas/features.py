@@ -72,4 +72,4 @@ def channels_of(views: Views) -> list[int]:
 
 
 def held_out(views: Views, options: SearchOptions) -> list[Views]:
-    return [views.take(rows) for rows in torch.arange(options.views, len(views.c3)).split(32)]
+    return [views.take(rows) for rows in torch.split(torch.arange(options.views, len(views.c3)), 32)]

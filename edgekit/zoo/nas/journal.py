@@ -1,4 +1,4 @@
-"""A search's record. The controller is seeded, so replaying the recorded losses is all that resuming needs."""
+"""A search's record. The controller is seeded, so it resumes by replaying the recorded losses."""
 
 import json
 from pathlib import Path
@@ -46,7 +46,7 @@ def open_journal(folder: Path, settings: dict[str, Any]) -> Journal:
     for key, now in json.loads(json.dumps(settings)).items():
         if (before := journal.settings.get(key)) != now:
             raise InputError(
-                f"{folder} holds a search with {key} = {before}, not {now}. Repeat its settings to go on with "
-                "it, or give -o a new folder."
+                f"{folder} holds a search with {key} = {before}, not {now}. Repeat its settings to go on "
+                "with it, or give -o a new folder."
             )
     return journal
