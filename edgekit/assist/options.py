@@ -1,5 +1,6 @@
 """The options of `edgekit assist` and of a board's `python3 -m edgekit.assist`, worded once."""
 
+from pathlib import Path
 from typing import Any, Dict, List, Mapping
 
 from edgekit.assist.settings import pairs
@@ -30,6 +31,10 @@ def choices(given: Mapping[str, Any]) -> Dict[str, Any]:
 def keywords(given: Mapping[str, Any], streaming: bool = True) -> Dict[str, Any]:
     """The arguments of `assist`. Events take stdout, unless the sound or one JSON object does."""
     paths: List[str] = given["paths"]
+    if all(Path(paths[-1], name).exists() for name in ("manifest.json", "deploy")):
+        raise InputError(
+            f"{paths[-1]} is a bundle. Give the input last: a video, a folder or a camera's number."
+        )
     if not streaming and "-" in (given["events"], given["sound"]):
         raise InputError("--json takes stdout for itself. Give --events and --sound a file.")
     events = given["events"] or ("-" if streaming and given["sound"] != "-" else None)

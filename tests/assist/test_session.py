@@ -81,6 +81,7 @@ def test_a_board_gives_the_hosts_events_and_a_raw_stream(paths):
         (["--events", "-", "--sound", "-"], "place of their own"),
         (["--video", "keep.wav/a.mp4"], "cannot be written"),
         (["--frames", "0"], "at least 1"),
+        (["bundle"], "Give the input last"),
     ],
 )
 def test_bad_input_is_one_error_and_writes_nothing(paths, capsys, options, message):
