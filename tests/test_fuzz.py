@@ -73,6 +73,7 @@ def readers(folder):
         "cpu profile": profile("cpu"),
         "dpu profile": profile("kv260"),
         "classes": (file("classes.txt", "0 cat\n1 dog\n"), read_classes),
+        "class table": (file("classes.csv", "Pets\nname;id\ncat;0\ndog;1\n"), read_classes),
         "class json": (file("classes.json", '{"cat": 0, "dog": 1}'), read_classes),
         "labels": (file("labels.csv", "file,label\na.png,0\nb.png,1\n"), labels),
         "numbers": (file("n.csv", "file;x\na.png;1,5\nb.png;2\n"), lambda p: Table(images, p).numbers(1, [])),

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -106,7 +107,7 @@ def _image_answers(
     elif task == "classify":
         found, names = _classes(images, images_root(val), labels, output, notes)
     elif task == "regress":
-        found = Table(images, labels).numbers(output["class_count"], notes)
+        found = Table(images, labels).numbers(output["class_count"], notes, output["classes"] or ())
     else:
         maps = map_loaders(images, labels, data, notes)
         found = (
@@ -134,7 +135,7 @@ def _classes(
         if {"train", "val", "valid", "test"} >= set(found.values()) > set():
             raise InputError(f"The folders in {root} are splits, not classes. Give one of them as --val.")
     ids = class_ids(found.values(), output["classes"], output["class_count"], labels, notes)
-    names = {index: label for label, index in ids.items() if not label.replace(".", "").isdigit()}
+    names = {index: label for label, index in ids.items() if not re.fullmatch(r"[\d.]+([eE]\+\d+)?", label)}
     return {image: ids[label] for image, label in found.items()}, names
 
 

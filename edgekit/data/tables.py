@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekit.config import read_text
+from edgekit.data.classes import ids_by_name
 from edgekit.data.pairing import ImageIndex
 from edgekit.data.samples import some
 from edgekit.runtime.errors import InputError
@@ -59,8 +60,14 @@ class Table:
             )
         return {image: cells[0] for image, cells in self._paired(columns, notes).items()}
 
-    def numbers(self, count: int | None, notes: list[str]) -> dict[Path, np.ndarray]:
-        columns = list(self._columns)
+    def numbers(
+        self, count: int | None, notes: list[str], names: Sequence[str] = ()
+    ) -> dict[Path, np.ndarray]:
+        """The columns that are headed with the `names` of the model's values, or else those from the left."""
+        columns, places = list(self._columns), ids_by_name(self._columns.values(), names)
+        named = {places[heading]: i for i, heading in self._columns.items() if heading in places}
+        if names and len(named) == len(names):
+            columns = [named[place] for place in sorted(named)]
         if len(columns) != count:
             columns = [i for i in columns if any(_is_numeric(_cell(row, i)) for row in self._rows)]
         if len(columns) != (count or len(columns)) or not columns:

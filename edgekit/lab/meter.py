@@ -16,6 +16,8 @@ from typing import Any, Self
 from edgekit.runtime.errors import InputError, ToolError
 
 _READING = re.compile(r"\+?((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(mW|[Ww])?")
+_DECIMAL_COMMA = re.compile(r"^(0|\d+(?!,\d{3}\b)),(?=\d+\s*(mW|[Ww])?$)")  # "1,234" could be either
+_LIKE_A_READING = re.compile(r"[-+]?\d[\d.,\uff0e]*(e\d+)?\s*(mW|[Ww])?")
 
 
 def parse_command(command: str) -> list[str]:
@@ -49,7 +51,7 @@ class Meter:
     def __init__(self, argv: list[str], period: float, timeout: float) -> None:
         self._argv, self._period, self._timeout = argv, period, timeout
         self.rows: list[list[float]] = []
-        self._other_line = ""
+        self._other_line = self._misread = ""
         self._failure = ""
         self._process: subprocess.Popen[bytes] | None = None
         self._stopped, self._starting = threading.Event(), threading.Lock()
@@ -71,6 +73,8 @@ class Meter:
     def check(self) -> None:
         """Raises ToolError if the command has failed or fallen silent."""
         failure = self._failure
+        if self.rows and self._misread:  # leaving such lines out would bias the mean
+            failure = f"printed {self._misread!r} among its readings"
         if (
             not failure
             and time.monotonic() - (self.rows[-1][0] if self.rows else self._started) > self._timeout
@@ -112,7 +116,9 @@ class Meter:
             self._failure = "ended without a reading"
 
     def _take(self, line: str) -> None:
-        if reading := _READING.fullmatch(line):
+        text = line.rstrip(",;").strip('"')
+        if (reading := _READING.fullmatch(_DECIMAL_COMMA.sub(r"\1.", text))) and float(reading[1]) < 1e9:
             self.rows.append([time.monotonic(), float(reading[1]) * (1e-3 if reading[2] == "mW" else 1)])
         elif line:
             self._other_line = line[:200]
+            self._misread = self._other_line if _LIKE_A_READING.fullmatch(text) else self._misread

@@ -20,6 +20,12 @@ def test_lines_arrive_as_they_are_printed_and_the_command_is_ended():
         os.kill(int(pid), 0)
 
 
+def test_a_decimal_comma_is_read_where_it_can_be_nothing_else():
+    with Meter(["printf", '4,5\\n"5,25 W";\\n0,125\\n'], 10, 10) as meter:
+        wait_until(lambda: len(meter.rows) == 3)
+    assert [row[1] for row in meter.rows] == [4.5, 5.25, 0.125]
+
+
 def test_a_command_that_prints_once_is_run_again():
     with Meter(["printf", "3.25"], 0.01, 10) as meter:
         wait_until(lambda: len(meter.rows) >= 3)
@@ -30,6 +36,7 @@ def test_a_command_that_prints_once_is_run_again():
     ("command", "message"),
     [
         ("echo 1,234", r"ended without a reading\. Its last other line was '1,234'"),
+        ("printf '7\\n6,125\\n'", "printed '6,125' among its readings"),
         ("echo 230 V 0.1 A", "ended without a reading"),
         ("sh -c 'echo no such port >&2; exit 3'", "exited with code 3.*no such port"),
         ("sleep 60", "printed no reading for 0.5 s"),
