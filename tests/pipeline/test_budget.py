@@ -1,9 +1,14 @@
 """The accuracy budget, with and without labels."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from edgekit import InputError
+from edgekit.compress.quantize import damage
+from edgekit.metrics import score
+from edgekit.pipeline import judge
 from tests.compiling import compile_proto, outputs, pictures
 from tests.graphs import Net
 
@@ -101,3 +106,21 @@ def test_auto_keeps_the_fastest_point_within_the_budget(tmp_path):
     assert chosen["removed"] > 0 and any(not point["passed"] for point in points)
     assert chosen["estimated_ms"] == min(point["estimated_ms"] for point in points if point["drop"] <= 25)
     assert (result.exit_code, result.manifest["figures"]["accuracy"]["drop"]["value"]) == (0, chosen["drop"])
+
+
+def test_a_score_that_is_no_number_misses_the_gate(tmp_path, monkeypatch):
+    def broken(session, labelled, description="Scoring"):
+        scores = score(session, labelled)
+        return scores if "float" in description else replace(scores, value=np.nan)
+
+    monkeypatch.setattr(judge, "score", broken)
+    result = compile_fragile(tmp_path, precision="fp32", **labelled(tmp_path, fragile(), (WIDTH, 4, 4), 8))
+    assert (result.exit_code, result.manifest["figures"]["accuracy"]["origin"]) == (4, "not measured")
+
+
+def test_a_deep_model_is_ranked_in_runs_of_neighbouring_layers(tmp_path, monkeypatch):
+    monkeypatch.setattr(damage, "_MOST_RUNS", 2)
+    result = compile_fragile(tmp_path, effort="fast")
+    assert result.passed
+    assert {"spread", "difference"} <= set(result.to_json()["lifted"])
+    assert "head" not in result.to_json()["lifted"]
