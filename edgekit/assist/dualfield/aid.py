@@ -1,6 +1,5 @@
 """The dual-field aid, from an observation to its events."""
 
-import math
 from typing import List, NamedTuple, Optional
 
 import numpy as np
@@ -18,10 +17,11 @@ from edgekit.assist.dualfield.motion import Odometer
 from edgekit.assist.dualfield.road import Road, measure_road
 from edgekit.assist.dualfield.scanner import REACHES, SENSORS, Scanner
 from edgekit.assist.dualfield.snapshot import snapshot
+from edgekit.assist.dualfield.steps import StepWatch
 from edgekit.assist.dualfield.views import level_view, top_view
 from edgekit.assist.events import CAUTION, CLEAR, DANGER, UNKNOWN, Event, Unknown, clock
 from edgekit.assist.observation import Observation
-from edgekit.assist.phrases import Phrases
+from edgekit.assist.phrases import Phrases, metres
 from edgekit.assist.sound import Cue, GuidanceSound, Target
 
 _ALERT = 70.0  # the user context ξ from which an alert is spoken
@@ -60,8 +60,9 @@ class DualField(Aid):
             self.sensors = (self.settings.sensor,)
         self.far_model = FarFieldModel(self.stage)
         self.reading: Optional[Reading] = None
+        self._had_ground = False
         self._scanner, self._ground = Scanner(self.settings.reach), GroundFinder()
-        self._odometer, self._memory = Odometer(), Memory()
+        self._odometer, self._memory, self._steps = Odometer(), Memory(), StepWatch()
         self._phrases, self._reports, self._sound = Phrases(), messages.RoadReports(), GuidanceSound()
 
     def forget(self) -> None:
@@ -94,7 +95,10 @@ class DualField(Aid):
             top = top_view(level.image)
         with self.stage("object memory"):
             motion = self._odometer.update(level.image, top, reach, observation.time)
-            self._memory.update(beams, image, motion, observation.time)
+            self._memory.update(beams, image, motion.transform, observation.time)
+            # Without a ground line the level view is not steadied, and its horizon says nothing.
+            steady, self._had_ground = beams.found and self._had_ground, beams.found
+            self._steps.update(motion if steady else motion._replace(sink=0.0), reach, observation.time)
         check_scan(beams, gaps)
         with self.stage("profile separation"):
             profiles = find_profiles(beams)
@@ -110,7 +114,7 @@ class DualField(Aid):
             if far:
                 grid.add_far_field(far)
             # The last advice, less the turn that has been made since.
-            last = self.reading.way.bearing - math.degrees(math.asin(motion[1, 0])) if self.reading else 0.0
+            last = self.reading.way.bearing - motion.turn if self.reading else 0.0
             way = grid.safe_direction(self.settings.width / 2, last)
         with self.stage("context"):
             return Reading(
@@ -119,14 +123,20 @@ class DualField(Aid):
 
     def _events(self, reading: Reading, time: float) -> List[Event]:
         way, road, gaps = reading.way, reading.road, np.degrees(reported(reading.gaps))
-        danger = fuzzy.user_danger(way.bearing, way.ahead)
-        is_open = way.ahead >= min(_OPEN * reading.grid.reach, 4.0) and not len(gaps)
+        danger, step = fuzzy.user_danger(way.bearing, way.ahead), self._steps.ahead
+        is_open = way.ahead >= min(_OPEN * reading.grid.reach, 4.0) and not len(gaps) and not step
         state = DANGER if way.ahead < _COLLISION else CLEAR if is_open and danger < _ALERT else CAUTION
         events = [self._direction(reading, state, danger, time)]
         if danger >= _ALERT or state == DANGER:
             words = "Collision attention!" if state == DANGER else "Large departure attention!"
             say = self._phrases.due("alert", words, time, words, urgent=state == DANGER)
             events.append(Event("alert", DANGER, way.bearing, way.ahead, say, messages.ALERT_PRIORITY))
+        if step:
+            change = "rises" if step.rises else "drops"
+            say = self._phrases.due("step", change, time, f"The ground {change} in {metres(step.distance)}.")
+            events.append(
+                Event("step", CAUTION, 0, step.distance, say, messages.ALERT_PRIORITY, {"rises": step.rises})
+            )
         say = self._reports.due(road, time, interrupted=any(event.say for event in events))
         quiet = CLEAR if state == CLEAR else CAUTION
         if say:

@@ -1,13 +1,13 @@
 """An object's type, from its range profile and its edge profile: the likeliest of seven prototypes."""
 
 import math
-from typing import List, NamedTuple
+from typing import List, NamedTuple, Tuple
 
 import cv2
 import numpy as np
 
 from edgekit.assist.dualfield.descriptors import LOG_STEPS, log_colour
-from edgekit.assist.dualfield.geometry import distances, homography, nearest, warp
+from edgekit.assist.dualfield.geometry import distances, homography, in_picture, nearest, pixels_of, warp
 from edgekit.assist.dualfield.ground import DROP, OBJECT, Beams
 from edgekit.assist.dualfield.profiles import separate
 
@@ -15,8 +15,8 @@ from edgekit.assist.dualfield.profiles import separate
 # the profile and the line of walking, how many of its two ends stand free, and whether it is under the ground.
 _ANY, _ABOVE = (0.0, 1e3), (0.0, 0.1)
 _PROTOTYPES = {
-    "pole": ((math.log(0.18), 0.55), (math.log(1.8), 0.8), _ANY, (1.7, 0.7), _ABOVE),
-    "block": ((math.log(0.5), 0.55), (math.log(0.6), 0.7), _ANY, (1.5, 0.7), _ABOVE),
+    "pole": ((math.log(0.18), 0.5), (math.log(1.4), 0.8), _ANY, (1.7, 0.7), _ABOVE),
+    "block": ((math.log(0.55), 0.45), (math.log(0.6), 0.6), _ANY, (1.5, 0.7), _ABOVE),
     "person": ((math.log(0.48), 0.28), (math.log(1.7), 0.15), _ANY, (2.0, 0.35), _ABOVE),
     "barrier": ((math.log(1.8), 0.5), (math.log(1.0), 0.7), (0.2, 0.45), _ANY, _ABOVE),
     "wall": ((math.log(2.5), 0.9), (math.log(2.0), 0.8), (0.85, 0.4), (0.0, 0.7), _ABOVE),
@@ -26,10 +26,14 @@ _PROTOTYPES = {
 KINDS = tuple(_PROTOTYPES)
 GROUPS = {"pole": "vertical", "block": "vertical", "person": "person"}  # the rest are "lateral"
 _MEANS, _DEVIATIONS = np.array(list(_PROTOTYPES.values())).transpose(2, 0, 1)
-_NORMALISER = np.log(np.minimum(_DEVIATIONS, 1)).sum(axis=1)
+_NORMALISERS = np.log(np.minimum(_DEVIATIONS, 1))
+
+_DOUBT = np.array([kind == "person" for kind in KINDS])  # with its top unseen, a bin is no person
 
 _MOST = 10  # objects typed in a frame, nearest first
 _ROW, _ROWS = 0.05, 52  # the upright patch in which an object's height is sought
+_UPWARD = np.outer(np.arange(_ROWS) * _ROW, (0, 0, 1))
+_CHANNELS = np.array([1, 1, 0.5], np.float32)  # brightness counts for less than tint
 _WIDE = 1.2  # metres; the sides of anything wider may be out of view
 
 
@@ -53,19 +57,21 @@ def find_profiles(beams: Beams) -> List[np.ndarray]:
 
 
 def classify(beams: Beams, profiles: List[np.ndarray], image: np.ndarray) -> List[Thing]:
-    things = []
-    for profile in profiles[:_MOST]:
-        points, drop = beams.points[profile], beams.labels[profile[0]] == DROP
-        span = points[-1] - points[0]
-        width = math.hypot(span[0], span[1]) + 0.02
-        height = _ROW if drop else _height(points, width, beams, image)
-        free = _stands_free(beams, profile[0], -1) + _stands_free(beams, profile[-1], 1)
-        features = np.array([math.log(width), math.log(height), abs(span[0]) / width, free, drop])
-        likelihood = -0.5 * np.square((features - _MEANS) / _DEVIATIONS).sum(axis=1) - _NORMALISER
-        things.append(
-            Thing(KINDS[likelihood.argmax()], *nearest(points), width, 0.0 if drop else height, points)
-        )
-    return things
+    return [_thing(beams, profile, image) for profile in profiles[:_MOST]]
+
+
+def _thing(beams: Beams, profile: np.ndarray, image: np.ndarray) -> Thing:
+    points, drop = beams.points[profile], beams.labels[profile[0]] == DROP
+    span = points[-1] - points[0]
+    width = math.hypot(span[0], span[1]) + 0.02
+    height, top_seen = (_ROW, True) if drop else _height(points, width, beams, image)
+    free = _stands_free(beams, profile[0], -1) + _stands_free(beams, profile[-1], 1)
+    features = np.array([math.log(width), math.log(height), abs(span[0]) / width, free, drop])
+    errors = (features - _MEANS) / _DEVIATIONS
+    costs = 0.5 * errors**2 + _NORMALISERS
+    if not top_seen:  # the height is then a lower bound
+        costs[:, 1] = 0.5 * np.maximum(errors[:, 1], 0) ** 2 + _DOUBT
+    return Thing(KINDS[costs.sum(axis=1).argmin()], *nearest(points), width, 0.0 if drop else height, points)
 
 
 def _stands_free(beams: Beams, end: int, side: int) -> int:
@@ -74,23 +80,30 @@ def _stands_free(beams: Beams, end: int, side: int) -> int:
     return int(distances(beams.points[beside]).min() > distances(beams.points[end]) + 0.25)
 
 
-def _height(points: np.ndarray, width: float, beams: Beams, image: np.ndarray) -> float:
-    """How far up the object's two sides run as edges; for a wide one, how far its face keeps its colour."""
-    hit = float(np.median(points[:, 2]))
-    middle = (points[0] + points[-1]) / 2 * (1, 1, 0)
-    across = (points[-1] - points[0]) * (1, 1, 0) if len(points) > 1 else np.array([0, -width, 0])
+def _height(points: np.ndarray, width: float, beams: Beams, image: np.ndarray) -> Tuple[float, bool]:
+    """The object's height, and whether its top is in the picture.
+
+    It is how far up its two sides run as edges; for a wide object, how far its face keeps its colour.
+    """
+    hit = max(float(points[:, 2].max()), _ROW)
+    shown = points[in_picture(beams.camera, pixels_of(beams.camera, points))]
+    if len(shown) < (len(points) if width < _WIDE else 4):
+        return hit, False
+    middle, across = (shown[0] + shown[-1]) / 2 * (1, 1, 0), (shown[-1] - shown[0]) * (1, 1, 0)
+    if width < _WIDE:  # its outline is square to the line of sight, whichever way its face is turned
+        right = np.array([middle[1], -middle[0], 0]) / distances(middle)
+        across = right * (abs(across @ right) + 0.03)
     # Twelve columns, of which the object fills the middle eight, and rows upward from the ground.
     plane = np.column_stack([across / 8, (0, 0, _ROW), middle - across * 5.5 / 8 + (0, 0, _ROW / 2)])
-    to_picture = homography(beams.camera, plane)
-    patch = log_colour(warp(image, to_picture, (_ROWS, 12))).astype(np.float32) * np.float32([1, 1, 0.5])
-    first = min(max(int(hit / _ROW), 0), _ROWS - 1)
+    patch = log_colour(warp(image, homography(beams.camera, plane), (_ROWS, 12))) * _CHANNELS
     if width < _WIDE:
-        left, right = (patch[:, inner] - patch[:, outer] for inner, outer in ((3, 0), (8, 11)))
-        sides = [np.abs(cv2.blur(side, (1, 3))).sum(axis=1) for side in (left, right)]
-        support = np.minimum(np.minimum(*sides) / (0.15 * LOG_STEPS), 2) - 1
+        sides = np.abs(cv2.blur(patch[:, [3, 8]] - patch[:, [0, 11]], (1, 3))).sum(axis=2)
+        support = np.minimum(np.sqrt(sides.prod(axis=1)) / (0.15 * LOG_STEPS), 2) - 1
     else:
         face = patch[:, 2:10].mean(axis=1)
-        change = np.abs(face - face[max(first - 1, 0)]).sum(axis=1)
-        support = 1 - np.minimum(change / (0.3 * LOG_STEPS), 2)
-    top = first + int(np.append(0, np.cumsum(support[first:])).argmax())
-    return max(top * _ROW, float(points[:, 2].max()), _ROW)
+        own = np.median(face[: int(np.median(shown[:, 2]) / _ROW) + 1], axis=0)
+        support = 1 - np.minimum(np.abs(face - own).sum(axis=1) / (0.3 * LOG_STEPS), 2)
+    in_view = in_picture(beams.camera, pixels_of(beams.camera, middle + _UPWARD))
+    first = min(int(hit / _ROW), _ROWS - 1)
+    top = first + int(np.pad(np.cumsum((support * in_view)[first:]), (1, 0)).argmax())
+    return max(top * _ROW, hit), bool(in_view[min(top + 1, _ROWS - 1)])

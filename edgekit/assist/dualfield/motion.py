@@ -13,9 +13,9 @@ _STEP = math.radians(0.25)  # to a column of the panorama
 _SLOPES = np.tan(np.arange(-160, 161) * _STEP)
 _PANORAMA = np.broadcast_arrays(
     (views.MIDDLE + views.COLUMNS_PER_SLOPE * _SLOPES).astype(np.float32),
-    (views.HORIZON + np.arange(-24, 16, 2)[:, None] * np.hypot(1, _SLOPES)).astype(np.float32),
+    (views.HORIZON + np.arange(-34, 32, 2)[:, None] * np.hypot(1, _SLOPES)).astype(np.float32),
 )
-_AHEAD = slice(100, 221)  # the columns that are sought in the last panorama
+_SOUGHT = slice(8, 25), slice(100, 221)  # the part that is looked for in the last panorama
 
 _NEAR_ROWS = 100  # of the top view
 _PATCH_ROWS, _PATCH_COLUMNS = slice(56, 98), slice(72, 138)
@@ -23,7 +23,19 @@ _WALKER = views.in_top(np.zeros(()), np.zeros(()))
 _FEET = float(_WALKER[0]), float(_WALKER[1]) - (views.TOP_SHAPE[0] - _NEAR_ROWS)
 _FASTEST = 2.5  # metres a second
 _KEY_EVERY_S, _LONGEST_S = 0.18, 1.0
-_LEAST_LIKENESS = 0.35
+_LEAST_LIKENESS = 0.3
+
+
+class Motion(NamedTuple):
+    """From the last frame to this one. What cannot be measured is 0."""
+
+    transform: np.ndarray = np.eye(3)  # of (x, y, 1) in the body frame
+    sink: float = 0.0  # rows by which the horizon has moved down in the level view
+
+    @property
+    def turn(self) -> float:
+        """Degrees to the right."""
+        return math.degrees(math.atan2(self.transform[1, 0], self.transform[0, 0]))
 
 
 class _Key(NamedTuple):
@@ -40,22 +52,21 @@ class Odometer:
         self._since_key = np.eye(3)
         self._speed = 0.0
 
-    def update(self, level: np.ndarray, top: np.ndarray, reach: float, time: float) -> np.ndarray:
-        """The 3x3 transform of (x, y, 1) from the last frame to this one. What cannot be measured is 0."""
+    def update(self, level: np.ndarray, top: np.ndarray, reach: float, time: float) -> Motion:
         ground = log_gray(top[-_NEAR_ROWS:]).astype(np.float32)
         panorama = log_gray(cv2.remap(level, _PANORAMA[0].copy(), _PANORAMA[1].copy(), cv2.INTER_LINEAR))
         now, key = _Key(time, panorama, ground - cv2.blur(ground, (15, 15))), self._key
         if key is None or not 0 <= time - key.time <= _LONGEST_S:
             self._key, self._since_key = now, np.eye(3)
-            return np.eye(3)
-        turn = _turn(key.panorama, panorama)
+            return Motion()
+        turn, sink = _swing(key.panorama, panorama)
         step = self._step(key, now, turn, views.TOP_PIXELS_PER_REACH / reach)
         ahead, left = step or (0.0, 0.0)
         c, s = math.cos(turn), math.sin(turn)
         since_key = np.array([[c, -s, -ahead], [s, c, -left], [0, 0, 1]])
-        motion = since_key @ np.linalg.inv(self._since_key)
-        self._key, self._since_key = (now, np.eye(3)) if time - key.time >= _KEY_EVERY_S else (key, since_key)
-        return np.asarray(motion)
+        transform, renew = since_key @ np.linalg.inv(self._since_key), time - key.time >= _KEY_EVERY_S
+        self._key, self._since_key = (now, np.eye(3)) if renew else (key, since_key)
+        return Motion(transform, sink * renew)
 
     def _step(self, key: _Key, now: _Key, turn: float, scale: float) -> Optional[Tuple[float, float]]:
         seconds = now.time - key.time
@@ -80,9 +91,13 @@ class Odometer:
         return float(ahead[row]), float(left[column])
 
 
-def _turn(before: np.ndarray, now: np.ndarray) -> float:
-    """Radians to the right."""
-    likeness = cv2.matchTemplate(before, now[:, _AHEAD], cv2.TM_CCOEFF_NORMED)[0]
-    turns = (np.arange(len(likeness)) - _AHEAD.start) * _STEP
-    best = (likeness - 0.3 * np.abs(turns)).argmax()
-    return float(turns[best]) if likeness[best] > _LEAST_LIKENESS else 0.0
+def _swing(before: np.ndarray, now: np.ndarray) -> Tuple[float, float]:
+    """The turn in radians to the right, and the horizon's sink in rows of the level view."""
+    likeness = cv2.matchTemplate(before, now[_SOUGHT], cv2.TM_CCOEFF_NORMED)
+    turns = (np.arange(likeness.shape[1]) - _SOUGHT[1].start) * _STEP
+    sinks = (_SOUGHT[0].start - np.arange(len(likeness))) * 2.0
+    surprise = 0.3 * np.abs(turns) + 0.004 * np.abs(sinks)[:, None]
+    row, column = divmod(int((likeness - surprise).argmax()), len(turns))
+    return (
+        (float(turns[column]), float(sinks[row])) if likeness[row, column] > _LEAST_LIKENESS else (0.0, 0.0)
+    )

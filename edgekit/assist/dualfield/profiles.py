@@ -21,7 +21,7 @@ def separate(points: np.ndarray) -> List[np.ndarray]:
     if not len(points):
         return []
     flat = points[:, :2].astype(np.float32)
-    travelled = np.append(0, np.cumsum(distances(np.diff(flat, axis=0))))
+    travelled = np.cumsum(distances(np.diff(flat, axis=0, prepend=flat[:1])))
     scouts = flat[np.unique(travelled // _SCOUT_SPACING, return_index=True)[1]]
     passed = np.zeros((len(scouts), len(flat)), np.float32)
     for _ in range(_STEPS):
