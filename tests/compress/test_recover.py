@@ -24,9 +24,11 @@ SPATIAL = {
 
 
 def assert_translated(model, samples):
-    network = Network(Plan(model, "fp32"), [model.graph.outputs[0].name], torch.device("cpu"), torch.float32)
-    (result,) = network({"x": torch.from_numpy(samples[:, None])})
-    np.testing.assert_allclose(result.detach().flatten(0, 1), outputs(model, samples), atol=2e-4, rtol=1e-3)
+    network = Network(
+        Plan(model, "fp32"), [model.graph.outputs[0].name], torch.device("cpu"), torch.float32, {}
+    )
+    (result,) = network({"x": torch.from_numpy(samples)})
+    np.testing.assert_allclose(result, outputs(model, samples), atol=2e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", PATTERNS)

@@ -10,7 +10,7 @@ from edgekit.compress.feeds import Feeds
 from edgekit.compress.fit.patches import Patches
 from edgekit.compress.fit.sweep import Sweep, sample_counts
 from edgekit.graph.layers import Layer, layers_of
-from edgekit.graph.nodes import input_of, is_float, is_op, reads, sole_consumer
+from edgekit.graph.nodes import clip_bounds, input_of, is_float, is_op, name_of, reads, sole_consumer
 from edgekit.progress import track
 
 MEMORY = 320 * 2**20  # for the activations held
@@ -37,6 +37,7 @@ class Visit:
     layer: Layer
     inputs: np.ndarray  # [group, patch, column], from the compressed network
     targets: np.ndarray | None  # [group, patch, output channel], if the float network has this output
+    floor: np.ndarray | None  # where a rectifier follows: the outputs below which it gives 0
 
 
 def walk(
@@ -47,7 +48,7 @@ def walk(
     layers = [layer for layer in layers_of(student) if layer.name in chosen]
     if not layers:
         return
-    layers = _shallowest_first(student, layers)
+    layers, own = _shallowest_first(student, layers), ir.convenience.create_value_mapping(student.graph)
     behind = _last_layer_behind(student, layers)
     aims = [_aim(layer, known, behind) for layer in layers]
     ours = Sweep(
@@ -68,9 +69,19 @@ def walk(
                 sweep.admit(joining)
         patches = Patches(layer, count, depth.patch_count(layer))
         targets = patches.outputs(theirs.arrays(goal[0])) if goal else None
+        floor = np.zeros((), np.float32)
         if targets is not None and shortcut:
-            targets = targets - patches.outputs(ours.arrays(shortcut[0]))
-        yield Visit(layer, patches.inputs(ours.arrays(layer.input)), targets)
+            floor = -patches.outputs(ours.arrays(shortcut[0]))
+            targets = targets + floor
+        rectified = bool(goal) and _is_rectified(own[name_of(goal[0])])
+        yield Visit(layer, patches.inputs(ours.arrays(layer.input)), targets, floor if rectified else None)
+
+
+def _is_rectified(value: ir.Value) -> bool:
+    after = sole_consumer(value)
+    if is_op(after, "Clip") and (bounds := clip_bounds(after)) is not None:
+        return bounds[0] == 0
+    return is_op(after, "Relu")
 
 
 def _aim(

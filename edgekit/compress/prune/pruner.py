@@ -10,18 +10,17 @@ from edgekit.compress.calibrate import calibrate
 from edgekit.compress.feeds import Feeds
 from edgekit.compress.prune.cut import cut
 from edgekit.compress.prune.groups import Group, Groups
+from edgekit.compress.prune.probe import output_noises
 from edgekit.compress.prune.ranking import Ranking, Reader, rank
 from edgekit.compress.prune.repair import narrowed_teacher, repair
 from edgekit.compress.prune.sharing import share_cut
+from edgekit.compress.quantize.regions import GATES
 from edgekit.compress.quantize.scaling import Scaling
 from edgekit.compress.quantize.sensitivity import Sensitivity
 from edgekit.data.samples import some
 from edgekit.data.threads import each_ahead
 from edgekit.graph.layers import layers_of
-from edgekit.graph.nodes import name_of
-from edgekit.graph.session import Session
-from edgekit.metrics.fidelity import relative_noise
-from edgekit.progress import track
+from edgekit.graph.nodes import input_of, is_float, is_op, name_of
 from edgekit.target import Precision, Target
 
 _ROWS = 4096  # positions from which a layer's channel covariance is taken
@@ -66,20 +65,11 @@ class Pruner:
     def _readers(self) -> dict[str, Reader]:
         names = {name for group in self.free for name in group.readers}
         layers = [layer for layer in layers_of(self.model) if layer.name in names and not layer.depthwise]
-        inputs = list(dict.fromkeys(name_of(layer.input) for layer in layers))
-        sketches = dict(
-            zip(
-                inputs,
-                calibrate(
-                    self.model,
-                    inputs,
-                    self.feeds.subset(len(self.feeds), start=min(_PROBE_SAMPLES, len(self.feeds) // 4)),
-                    rows=_ROWS,
-                ),
-                strict=True,
-            )
-        )
-        sensitivity = Sensitivity(Scaling(self.model, {}))
+        watched = [*(layer.input for layer in layers), *_telling_slopes(self.model)]
+        inputs = list(dict.fromkeys(map(name_of, watched)))
+        feeds = self.feeds.subset(len(self.feeds), start=min(_PROBE_SAMPLES, len(self.feeds) // 4))
+        sketches = dict(zip(inputs, calibrate(self.model, inputs, feeds, rows=_ROWS), strict=True))
+        sensitivity = Sensitivity(Scaling(self.model, sketches))
         return {
             layer.name: Reader(
                 layer,
@@ -93,19 +83,24 @@ class Pruner:
     @cached_property
     def _study(self) -> tuple[list[Ranking], list[np.ndarray]]:
         """Each group's ranking, and its error curve scaled to the noise that it causes at the outputs."""
-        readers, samples = self._readers, list(self.feeds.subset(_PROBE_SAMPLES))
-        exact = list(map(Session(self.model), samples))
+        readers = [
+            [self._readers[name] for name in group.readers if name in self._readers] for group in self.free
+        ]
+        rankings = list(each_ahead(lambda pair: rank(*pair), zip(self.free, readers, strict=True)))
+        counts = [max(1, round(_PROBE_SHARE * len(group.units))) for group in self.free]
 
-        def study(group: Group) -> tuple[Ranking, np.ndarray]:
-            ranking = rank(group, [readers[name] for name in group.readers if name in readers])
-            count = max(1, round(_PROBE_SHARE * len(group.units)))
-            keep = ~np.isin(np.arange(self.groups.count), ranking.order[:count])
-            noise = sum(relative_noise(exact, map(Session(self._without(keep)[0], threads=1), samples)))
-            # The floor keeps dead channels, whose removal costs nothing, from making the rest look free.
-            return ranking, ranking.error * (noise + 1e-4) / (ranking.error[count] + 1e-4)
+        def trial(index: int) -> ir.Model:
+            return self._without(
+                ~np.isin(np.arange(self.groups.count), rankings[index].order[: counts[index]])
+            )[0]
 
-        studies = list(track(each_ahead(study, self.free), "Ranking channels", len(self.free)))
-        return [ranking for ranking, _ in studies], [damage for _, damage in studies]
+        starts = [{reader.layer.name for reader in own} for own in readers]
+        noises = output_noises(self.model, starts, trial, self.feeds.subset(_PROBE_SAMPLES))
+        # The floor keeps dead channels, whose removal costs nothing, from making the rest look free.
+        return rankings, [
+            ranking.error * (noise + 1e-4) / (ranking.error[count] + 1e-4)
+            for ranking, count, noise in zip(rankings, counts, noises, strict=True)
+        ]
 
     def _without(self, keep: np.ndarray) -> tuple[ir.Model, set[str]]:
         """A copy in which no layer listens to the units that go, and the names of the layers changed."""
@@ -115,3 +110,10 @@ class Pruner:
                 layer.assign(*reader.without(~keep[reader.units]))
                 changed.add(layer.name)
         return model, changed
+
+
+def _telling_slopes(model: ir.Model) -> list[ir.Value]:
+    """The values that show how often an activation lets an error through: a shut one needs no accuracy."""
+    values = [node.outputs[0] for node in model.graph if is_op(node, "Relu", "Clip", "LeakyRelu")]
+    values += [input_of(node) for node in model.graph if is_op(node, *GATES)]
+    return list(filter(is_float, values))

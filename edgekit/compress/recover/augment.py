@@ -20,7 +20,7 @@ def augment(pictures: Tensor, random: torch.Generator) -> Tensor:
     )
     pictures = functional.grid_sample(pictures, grid, padding_mode="reflection", align_corners=False)
 
-    level, spread = pictures.mean(dim=(1, 2, 3), keepdim=True), pictures.std(dim=(1, 2, 3), keepdim=True)
+    spread, level = torch.std_mean(pictures[..., ::4, ::4], dim=(1, 2, 3), keepdim=True)
     tint = uniform(-0.25, 0.25, 1, 1, 1) + uniform(-0.1, 0.1, channels, 1, 1)
     pictures = (pictures - level) * uniform(0.75, 1.25, 1, 1, 1) + level + spread * tint
 

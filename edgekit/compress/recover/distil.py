@@ -1,6 +1,5 @@
 """The training loop: the student learns the teacher's outputs on calibration samples, for a given time."""
 
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,22 +9,27 @@ import onnx_ir as ir
 import torch
 from torch import Tensor
 
-from edgekit.compress.calibrate import channels_of
 from edgekit.compress.feeds import Feeds, picture_axes
 from edgekit.compress.plan import Plan
 from edgekit.compress.quantize.literal import literal_model
 from edgekit.compress.recover.augment import augment
 from edgekit.compress.recover.network import Network
-from edgekit.graph.layers import as_layer
-from edgekit.graph.nodes import is_float, is_op, name_of, size_of
+from edgekit.compress.recover.objective import Objective
+from edgekit.compress.recover.optimiser import Optimiser
+from edgekit.graph.layers import layers_of
+from edgekit.graph.nodes import size_of
 from edgekit.graph.session import Session
 from edgekit.metrics.fidelity import relative_noise
 from edgekit.progress import bar
 
 _RATE = 4e-3  # of a weight's own size, per step
-_BATCH_ELEMENTS = 16 * 3 * 224 * 224
+_BATCH_ELEMENTS = 8 * 3 * 224 * 224
+_GPU_BYTES_PER_BATCH = 2**31
+_MOST_BATCHES = 8  # that a GPU takes in one step
 _MEMORY = 2**30  # for the samples held
-_HINTS = 4
+_POSITIONS_PER_WEIGHT = 50  # of a filter; a layer that has these learns at half the rate
+_SLOWEST = 0.05  # a layer that would learn more slowly is left alone
+_WARM_UP = 20  # steps
 
 
 @dataclass(frozen=True)
@@ -43,51 +47,52 @@ def distil(plan: Plan, teacher: ir.Model, feeds: Feeds, aside: Feeds, minutes: f
     """
     deadline, held = time.monotonic() + 60 * minutes, list(aside)
     training = feeds.subset(max(1, _MEMORY // sum(array.nbytes for array in held[0].values())))
-    outputs = [name_of(value) for value in plan.model.graph.outputs if is_float(value)]
-    hints = [] if plan.grids else _hints(plan.model, teacher)
+    objective = Objective(plan.model, teacher, hinted=not plan.grids)
     device, dtype = _hardware(exact=bool(plan.grids))
-    student = Network(plan.copy(), outputs + hints, device, dtype)
-    guide = Network(Plan(teacher, "fp32"), outputs + hints, device, dtype).requires_grad_(False)
-    shares = [1 / len(outputs)] * len(outputs) + [1 / _HINTS] * len(hints)
-    steps = _train(student, guide, shares, _batches(training, device), deadline)
+    student = Network(plan.copy(), objective.names, device, dtype, _paces(plan.model, len(training)))
+    guide = Network(Plan(teacher, "fp32"), objective.names, device, dtype, {})
+    optimiser = Optimiser(student.parameters(), dtype)
+    steps = _train(student, guide, objective, optimiser, _batches(training, device), deadline)
     student.write_back()
     exact = list(map(Session(teacher), held))
     before, after = (
-        sum(relative_noise(exact, map(Session(literal_model(each), literal=True), held)))
-        for each in (plan, student.plan)
+        list(map(Session(literal_model(each), literal=True), held)) for each in (plan, student.plan)
     )
-    return Recovery(student.plan if after < before else plan, steps, before, after)
+    better = student.plan if objective.miss(exact, after) < objective.miss(exact, before) else plan
+    return Recovery(better, steps, sum(relative_noise(exact, before)), sum(relative_noise(exact, after)))
 
 
 def _train(
     student: Network,
     guide: Network,
-    shares: list[float],
+    objective: Objective,
+    optimiser: Optimiser,
     batches: Iterator[dict[str, Tensor]],
     deadline: float,
 ) -> int:
-    optimiser = torch.optim.Adam(student.parameters(), betas=(0.9, 0.99), eps=1e-12, fused=True)
     start, steps = time.monotonic(), 0
     with bar("Distilling", 100) as update:
         while (done := (time.monotonic() - start) / max(deadline - start, 1e-9)) < 1:
             steps += 1
-            optimiser.param_groups[0]["lr"] = _RATE * min(1, steps / 30) * (1 + math.cos(math.pi * done)) / 2
             batch = next(batches)
-            with torch.no_grad():
-                aims = guide(batch)
-            errors = map(_relative_error, student(batch), aims)
-            loss = torch.stack([share * error for share, error in zip(shares, errors, strict=True)]).sum()
-            optimiser.zero_grad()
-            torch.autograd.backward(loss)
-            if torch.nn.utils.clip_grad_norm_(student.parameters(), 1.0).isfinite():
-                optimiser.step()
+            student.zero_grad()
+            torch.autograd.backward(objective(student(batch), guide(batch)))
+            if torch.nn.utils.get_total_norm(
+                p.grad for p in student.changes if p.grad is not None
+            ).isfinite():
+                optimiser.step(_RATE * min(1, steps / _WARM_UP) * (1 - done))
             update(100 * done, "Distilling")
     return steps
 
 
-def _relative_error(got: Tensor, aim: Tensor) -> Tensor:
-    spread = aim[..., :: max(1, aim.shape[-1] // 8)].float().var()
-    return torch.nn.functional.mse_loss(got, aim).float() / (spread + 1e-12)
+def _paces(model: ir.Model, samples: int) -> dict[str, float]:
+    """A layer learns as fast as its data allows. With few positions for each weight, it would learn them by heart."""
+    paces = {}
+    for layer in layers_of(model):
+        positions = samples * size_of(layer.output) / layer.out_channels
+        paces[layer.name] = positions / (positions + _POSITIONS_PER_WEIGHT * layer.filters[0, 0].size)
+    fastest = max(paces.values())
+    return {name: pace / fastest for name, pace in paces.items() if pace >= _SLOWEST * fastest}
 
 
 def _batches(feeds: Feeds, device: torch.device) -> Iterator[dict[str, Tensor]]:
@@ -97,37 +102,21 @@ def _batches(feeds: Feeds, device: torch.device) -> Iterator[dict[str, Tensor]]:
         name: torch.from_numpy(np.stack([feed[name] for feed in samples])).to(device) for name in samples[0]
     }
     size = int(np.clip(_BATCH_ELEMENTS // sum(array.size for array in samples[0].values()), 2, 32))
+    if device.type == "cuda":  # a small batch would leave it waiting for Python
+        size *= int(np.clip(torch.cuda.mem_get_info(device)[0] // _GPU_BYTES_PER_BATCH, 1, _MOST_BATCHES))
     del samples
     while True:
         chosen = torch.randint(len(feeds), (size,), generator=random)
-        batch = {name: tensor[chosen] for name, tensor in data.items()}
+        batch = {name: tensor[chosen].flatten(0, 1) for name, tensor in data.items()}
         for name, tensor in batch.items() if axes else ():
             channel = 1 if axes == (2, 3) else 3
-            pictures = augment(tensor.flatten(0, 1).movedim(channel, 1), random)
-            pictures = pictures.contiguous(memory_format=torch.channels_last)
-            batch[name] = torch.unflatten(pictures.movedim(1, channel), 0, tensor.shape[:2])
+            batch[name] = augment(tensor.movedim(channel, 1), random).movedim(1, channel)
         yield batch
 
 
-def _hints(student: ir.Model, teacher: ir.Model) -> list[str]:
-    """A few feature maps, spread over the depth up to the last: they teach more than outputs alone."""
-    known = ir.convenience.create_value_mapping(teacher.graph)
-    maps = [
-        name_of(value)
-        for node in student.graph
-        if (as_layer(node) or is_op(node, "Add"))
-        and is_float(value := node.outputs[0])
-        and not value.is_graph_output()
-        and not any(is_op(reader, "Add") for reader in value.consumers())
-        and size_of(value) > channels_of(value)
-        and value.name in known
-        and known[name_of(value)].shape == value.shape
-    ]
-    return maps[:: -max(1, len(maps) // (_HINTS + 1))][:_HINTS]
-
-
 def _hardware(*, exact: bool) -> tuple[torch.device, torch.dtype]:
-    """bfloat16 where it is fast, unless integer grids need the digits."""
-    gpu = torch.cuda.is_available()
-    fast = torch.cuda.is_bf16_supported() if gpu else torch.cpu._is_avx512_bf16_supported()
-    return torch.device("cuda" if gpu else "cpu"), torch.bfloat16 if fast and not exact else torch.float32
+    """bfloat16 on a CPU that has it, unless integer grids need the digits. A GPU is fast enough without."""
+    if torch.cuda.is_available():
+        return torch.device("cuda"), torch.float32
+    fast = torch.cpu._is_avx512_bf16_supported()
+    return torch.device("cpu"), torch.bfloat16 if fast and not exact else torch.float32

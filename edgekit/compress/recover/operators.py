@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from edgekit.graph.channels import is_spatial
@@ -61,6 +62,17 @@ _REDUCTIONS: dict[str, Operation] = {
 }
 
 
+class Resident:
+    """A constant that moves to its operand's device once. A copy at each step would stall a GPU."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    def like(self, operand: Tensor) -> Tensor:
+        self._tensor = self._tensor.to(operand if self._tensor.is_floating_point() else operand.device)
+        return self._tensor
+
+
 def operation_for(node: ir.Node) -> Operation | None:
     """A function of the node's inputs, or None where there is no translation."""
     if node.domain:
@@ -105,8 +117,18 @@ def _spatial(node: ir.Node) -> Operation | None:
             dilation=attribute(node, "dilations", 1),
             ceil_mode=True,
         )[:, :, :height, :width]
-    rows, columns = map(torch.from_numpy, _separable(node))
-    return lambda x, *_: rows.to(x) @ x @ columns.to(x).T
+    rows, columns = (Resident(torch.from_numpy(matrix)) for matrix in _separable(node))
+
+    def mix(x: Tensor, *_: object) -> Tensor:
+        x = torch.tensordot(rows.like(x), x.permute(2, 0, 3, 1), 1)  # the channels stay last throughout
+        return (
+            torch.tensordot(columns.like(x), x.transpose(0, 2), 1)
+            .permute(1, 2, 0, 3)
+            .contiguous()
+            .movedim(3, 1)
+        )
+
+    return mix
 
 
 def _separable(node: ir.Node) -> tuple[np.ndarray, np.ndarray]:
@@ -141,11 +163,11 @@ def _arithmetic(node: ir.Node) -> Operation | None:
         case "Clip" if (bounds := clip_bounds(node)) is not None:
             return lambda x, *_: x.clamp(*bounds)
         case "PRelu":
-            slopes = constant_input(node, 1)
-            per_channel = slopes is not None and channel_vector(slopes, shape_of(input_of(node))) is not None
-            return lambda x, a: (
-                functional.prelu(x, a.flatten()) if per_channel else torch.lerp(x.relu(), x, a)
-            )
+            shape, slopes = shape_of(input_of(node)), constant_input(node, 1)
+            if slopes is None or len(shape) != 4 or (vector := channel_vector(slopes, shape)) is None:
+                return lambda x, a: torch.lerp(x.relu(), x, a)
+            leak = _per_channel(vector, shape)
+            return lambda x, _: _Leaky.apply(x, leak.like(x))  # type: ignore[no-untyped-call]
         case "HardSigmoid":
             return lambda x: (x * get("alpha", 0.2) + get("beta", 0.5)).clamp(0, 1)
         case "LeakyRelu":
@@ -157,9 +179,8 @@ def _arithmetic(node: ir.Node) -> Operation | None:
         case "Softmax":
             return lambda x: x.softmax(get("axis", -1))
         case "BatchNormalization" if (affine := channel_affine(node)) is not None:
-            shape = (-1,) + (1,) * (len(shape_of(affine[0])) - 2)
-            gain, shift = (torch.from_numpy(vector.reshape(shape)) for vector in affine[1:])
-            return lambda x, *_: torch.addcmul(shift.to(x), x, gain.to(x))
+            gain, shift = (_per_channel(vector, shape_of(affine[0])) for vector in affine[1:])
+            return lambda x, *_: torch.addcmul(shift.like(x), x, gain.like(x))
         case "InstanceNormalization":
             return lambda x, w, b: functional.group_norm(x, len(w), w, b, get("epsilon", 1e-5))
         case "GroupNormalization" if shape_of(input_of(node, 1)) == shape_of(input_of(node))[1:2]:
@@ -173,6 +194,27 @@ def _arithmetic(node: ir.Node) -> Operation | None:
     return None
 
 
+def _per_channel(vector: np.ndarray, shape: Sequence[int]) -> Resident:
+    """Repeated along a map's row: PyTorch only vectorises over a long run of elements, and channels are few."""
+    if len(shape) != 4:
+        return Resident(torch.tensor(vector).reshape(-1, *[1] * (len(shape) - 2)))
+    return Resident(torch.tensor(vector).expand(1, 1, shape[3], shape[1]).contiguous().permute(0, 3, 1, 2))
+
+
+class _Leaky(torch.autograd.Function):
+    """PRelu with fixed slopes. PyTorch's own takes a third of a step, on the slopes' gradient."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor, slopes: Tensor) -> Tensor:
+        context.save_for_backward(x, slopes)
+        return x.relu().lerp_(x, slopes)
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        (gradient,), (x, slopes) = gradients, context.saved_tensors
+        return torch.ops.aten.threshold_backward(gradient, x, 0).lerp_(gradient, slopes), None
+
+
 def _rearranging(node: ir.Node) -> Operation | None:
     shapes, axis = [shape_of(value) for value in node.outputs], attribute(node, "axis", 0)
     match node.op_type:
@@ -182,7 +224,7 @@ def _rearranging(node: ir.Node) -> Operation | None:
             return lambda x, *_: x.expand(shapes[0])
         case "Transpose":
             return lambda x: x.permute(permutation(node))
-        case "Concat":  # by way of the last axis, or vmap would lose the channels-last layout
+        case "Concat":  # by way of the last axis, or one operand could undo the channels-last layout
             return lambda *xs: torch.cat([x.movedim(axis, -1) for x in xs], -1).movedim(-1, axis)
         case "Split":
             return lambda x, *_: x.split([shape[axis] for shape in shapes], axis)
@@ -201,4 +243,12 @@ def _selection(node: ir.Node) -> Operation:
     numbers = np.arange(np.prod(shape_of(source)), dtype=np.float32).reshape(shape_of(source))
     (moved,) = Session(Excerpt([node], node.outputs), threads=1)({name_of(source): numbers})
     places = torch.from_numpy(moved.astype(np.int64))
-    return lambda x, *_: x.flatten()[places.to(x.device)]
+    if numbers.ndim == 4 == moved.ndim and moved.size:  # whole channels are far cheaper to take
+        channels = places[0, :, 0, 0] // numbers[0, 0].size
+        if channels.max() < numbers.shape[1] and np.array_equal(numbers[:, channels.numpy()], moved):
+            if (channels.diff() == 1).all():
+                return lambda x, *_: x.narrow(1, int(channels[0]), len(channels))
+            taken = Resident(channels)
+            return lambda x, *_: x.movedim(1, -1)[..., taken.like(x)].movedim(-1, 1)
+    taken = Resident(places)
+    return lambda x, *_: x.flatten()[taken.like(x)]
