@@ -17,7 +17,7 @@ from edgekit.assist.paving.shapes import Band, read_crossing, read_path
 from edgekit.assist.sound import Cue, GuidanceSound, Target
 
 _USUAL_HEIGHT, _USUAL_PITCH = 1.4, math.radians(20)  # a camera on the chest
-_WIDEST = 320  # a wider mask is thinned
+_WIDEST = 160  # a wider mask is thinned
 _COLOURS = {"paving": (0, 220, 255), "crossing": (255, 200, 0)}
 
 
@@ -55,7 +55,7 @@ class Paving(Aid):
             self._shapes = {role: polygons(mask, classes) for role, classes in self._classes.items()}
             self._floor = floor = Floor(self._mounted(observation.camera.resized(mask.shape)))
             paving, zebra = self._shapes["paving"], self._shapes["crossing"]
-            path = read_path([floor.edges(piece) for piece in paving]) if paving else None
+            path = read_path(floor.edges(paving[0]), map(floor.edges, paving[1:])) if paving else None
             crossing = read_crossing(floor.edges(zebra[0])) if zebra else None
             self._bands = {"paving": path, "crossing": crossing}
             return self._tell(path, crossing, observation.time)
@@ -90,7 +90,7 @@ class Paving(Aid):
 
     def _tell(self, path: Optional[Band], crossing: Optional[Band], time: float) -> List[Event]:
         strip = path if path and not path.is_patch else None
-        followed = crossing if crossing and (crossing.entered or not strip) else strip
+        followed = crossing if crossing and (crossing.underfoot or not strip) else strip
         events = [self._steering(followed, "tactile path" if followed is strip else "crossing", time)]
         if path and path.is_patch:
             events.append(self._landmark("patch", "Tactile tiles", path, path.start, time))
@@ -111,13 +111,12 @@ class Paving(Aid):
             self._command = "lost"
             say = self._phrases.due("steer", "lost", time, "No tactile path")
             return Event("steer", CAUTION, say=say, details={"command": "lost"})
-        aim = max(band.start, min(self.settings.look_ahead, band.end)) if band.entered else band.start
+        aim = band.start if band.starts else max(band.start, min(self.settings.look_ahead, band.end))
         bearing = band.toward(aim)[0]
         self._command = command = phrases.command(bearing, self._command)
-        on_it = band.entered and abs(band.offset) < band.width / 2 + 0.15
-        state = CLEAR if on_it and command == "straight" and name != "crossing" else CAUTION
+        state = CLEAR if band.underfoot and command == "straight" and name != "crossing" else CAUTION
         say = self._phrases.due("steer", command, time, command.capitalize())
-        details = {"command": command, "follows": name, "on_it": on_it, **_figures(band)}
+        details = {"command": command, "follows": name, "on_it": band.underfoot, **_figures(band)}
         return Event("steer", state, bearing, band.end, say, 0, details)
 
     def _landmark(self, kind: str, name: str, band: Band, along: float, time: float) -> Event:

@@ -4,7 +4,7 @@ A polygon has a dozen corners where a mask has thousands of pixels, and for so f
 """
 
 import math
-from typing import List, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, List, NamedTuple, Optional, Sequence, Tuple
 
 import cv2
 import numpy as np
@@ -17,8 +17,8 @@ Polygon = List[Point]  # columns and rows
 RANGE = 12.0  # metres; beyond it, one row of pixels covers too much ground
 
 _SMALLEST = 0.002  # of the view
-_MOST_PIECES = 4
-_BRIDGE = np.ones((5, 1), np.uint8)  # joints between tiles, and stripes that were labelled one by one
+_MOST_PIECES, _MOST_CORNERS = 4, 16
+_BRIDGE = np.ones((3, 1), np.uint8)  # over the joints between tiles
 _PITCHES = math.radians(-15), math.radians(80)
 
 
@@ -44,17 +44,20 @@ def polygons(mask: np.ndarray, classes: Sequence[int]) -> List[Polygon]:
     pieces = sorted(((cv2.contourArea(contour), contour) for contour in contours), key=lambda pair: -pair[0])
     if pieces[0][0] < _SMALLEST * mask.size:
         return []
-    return [
-        cv2.approxPolyDP(contour, max(1.2, 0.035 * math.sqrt(area)), True).reshape(-1, 2).tolist()
-        for area, contour in pieces[:_MOST_PIECES]
-        if area > _SMALLEST * mask.size / 8
-    ]
+    kept = [piece for piece in pieces[:_MOST_PIECES] if piece[0] > _SMALLEST * mask.size / 8]
+    return [_simplified(contour, max(1.0, 0.035 * math.sqrt(area))) for area, contour in kept]
+
+
+def _simplified(contour: Any, tolerance: float) -> Polygon:
+    """A ragged outline is smoothed until it has few corners."""
+    corners = cv2.approxPolyDP(contour, tolerance, True).reshape(-1, 2)
+    return corners.tolist() if len(corners) <= _MOST_CORNERS else _simplified(contour, 1.5 * tolerance)
 
 
 def pitch_of(polygon: Polygon, camera: Camera) -> Optional[float]:
-    """The camera's pitch, if the shape shows two long sides: they are parallel, so they meet on the horizon."""
+    """The camera's pitch, if the shape shows two long sides: being parallel, they meet on the horizon."""
     sides = [(a, b) for a, b in _pairs(polygon) if not _border(a, b, camera)]
-    least = 0.12 * camera.size[0]
+    least = 0.1 * camera.size[0]
     lefts, rights = (
         [s for s in sides if s[1][1] - s[0][1] > least],
         [s for s in sides if s[0][1] - s[1][1] > least],
@@ -71,8 +74,9 @@ def pitch_of(polygon: Polygon, camera: Camera) -> Optional[float]:
     if not 0 < far < 0.85 * near:
         return None
     horizon = top - far * (foot - top) / (near - far)
-    pitch = math.atan((camera.cy - horizon) / camera.fy)
-    return pitch if _PITCHES[0] < pitch < _PITCHES[1] and horizon < min(v for _, v in polygon) + 2 else None
+    highest = min(row for _, row in polygon)  # ground lies below the horizon
+    pitch = math.atan((camera.cy - min(horizon, highest)) / camera.fy)
+    return pitch if _PITCHES[0] < pitch < _PITCHES[1] and horizon < highest + least else None
 
 
 class Floor:
@@ -122,7 +126,7 @@ def _column(a: Point, b: Point, row: float) -> float:
 
 def _border(a: Point, b: Point, camera: Camera) -> str:
     rows, columns = camera.size
-    if a[1] >= rows - 4 <= b[1]:
+    if a[1] >= rows - 3 <= b[1]:
         return "near"
     if a[1] <= 2 >= b[1]:
         return "far"

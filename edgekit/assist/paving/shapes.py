@@ -1,7 +1,7 @@
 """A tactile path or a zebra crossing, read from its edges on the ground."""
 
 import math
-from typing import List, NamedTuple, Optional, Sequence, Tuple
+from typing import Iterable, List, NamedTuple, Optional, Sequence, Tuple
 
 from edgekit.assist.paving.outline import Edge, Point
 
@@ -24,7 +24,8 @@ class Band(NamedTuple):
     width: float
     start: float  # of what is in view
     end: float
-    entered: bool  # it starts before the view does
+    entered: bool  # it reaches the bottom of the view
+    starts: bool  # its start is in view
     ends: bool  # its end is in view
     turns: Tuple[str, ...] = ()  # the sides on which it goes on from its end
 
@@ -39,34 +40,43 @@ class Band(NamedTuple):
         return math.degrees(math.atan2(right, ahead)), math.hypot(right, ahead)
 
     @property
+    def underfoot(self) -> bool:
+        return self.entered and abs(self.offset) < self.width / 2 + 0.15
+
+    @property
     def is_patch(self) -> bool:
         """Too short to show a way: warning tiles, as at stairs and kerbs."""
-        whole = self.ends and not self.entered and not self.turns
+        whole = self.starts and self.ends and not self.turns
         return whole and self.end - self.start < max(1.2, 2 * self.width)
 
 
 class _Side(NamedTuple):
     angle: float  # from straight ahead, in the sense in which the outline runs
     weight: float
-    middle: Point
+    middle: Point  # nearer to the end that is better placed
+    ends: Tuple[Point, Point]
 
 
-def read_path(pieces: Sequence[Sequence[Edge]]) -> Optional[Band]:
-    """The nearest straight stretch of the first piece. Other pieces may show that it goes on."""
-    sides = _sides(pieces[0])
+def read_path(edges: Sequence[Edge], others: Iterable[Sequence[Edge]]) -> Optional[Band]:
+    """The nearest straight stretch of a piece. Other pieces may show that it goes on."""
+    sides = _sides(edges)
     if not sides:
         return None
     # Of two arms, the user means the one that leads onward.
     heading = _commonest([s._replace(weight=s.weight * (1.5 + math.cos(2 * s.angle))) for s in sides], 2)
-    band = _band(pieces, sides, heading, _PATH_WIDTH)
+    band = _band([edges], sides, heading, _PATH_WIDTH)
     if band is None or not band.ends:
         return band
-    corners = _turned(pieces[0], band.heading)
+    corners = _turned(edges, band.heading)
     beside = [x - band.offset for x, y in corners if -band.width - _BRANCH < y - band.end < _BRANCH]
     reach = band.width / 2 + _BRANCH
     turns = tuple(name for name, sign in _HANDS if any(sign * x > reach for x in beside))
-    bends = not turns and max([y for _, y in corners]) > band.end + 1
-    return band._replace(turns=turns, ends=not bends)
+    if turns:
+        return band._replace(turns=turns)
+    if max([y for _, y in corners]) > band.end + 1:  # it curves away
+        return band._replace(ends=False)
+    pieces = [edges, *others]
+    return _band(pieces, sides, heading, _PATH_WIDTH) if len(pieces) > 1 else band
 
 
 def read_crossing(edges: Sequence[Edge]) -> Optional[Band]:
@@ -78,12 +88,7 @@ def read_crossing(edges: Sequence[Edge]) -> Optional[Band]:
     band = _band([edges], sides, heading, _CROSSING_WIDTH)
     across = [x for x, _ in _turned(edges, heading)]
     least = 1.0 if any(edge.border == "side" for edge in edges) else 1.3
-    if (
-        band
-        and band.ends
-        and not band.entered
-        and max(across) - min(across) > least * (band.end - band.start)
-    ):
+    if band and band.ends and band.starts and max(across) - min(across) > least * (band.end - band.start):
         # It is seen from the side, and leads away from the user.
         heading += math.copysign(math.pi / 2, max(across) + min(across))
         return _band([edges], sides, heading, _CROSSING_WIDTH)
@@ -100,7 +105,7 @@ def _sides(edges: Sequence[Edge]) -> List[_Side]:
             share = first / (first + second)
             middle = x0 + share * (x1 - x0), y0 + share * (y1 - y0)
             weight = length / (1 + length / _STRETCH) / min(first, second) ** 3
-            sides.append(_Side(math.atan2(x1 - x0, y1 - y0), weight, middle))
+            sides.append(_Side(math.atan2(x1 - x0, y1 - y0), weight, middle, ((x0, y0), (x1, y1))))
     return sides
 
 
@@ -121,7 +126,7 @@ def _commonest(sides: Sequence[_Side], symmetry: int) -> float:
 def _band(
     pieces: Sequence[Sequence[Edge]], sides: Sequence[_Side], heading: float, usual_width: float
 ) -> Optional[Band]:
-    left, right = _heaviest(sides, heading + math.pi), _heaviest(sides, heading)
+    left, right = _facing(sides, heading)
     if left and right:
         # Under a wrong pitch the sides splay evenly, so the line between them is still true.
         heading = math.atan2(*[f(right.angle) - f(left.angle) for f in (math.sin, math.cos)])
@@ -143,14 +148,27 @@ def _band(
     for begins, finishes, _, border in sorted(spans):
         if begins < end + _GAP and finishes > end:
             end, last = finishes, border
-    entered = bool(first) or any(span[2] == "near" for span in spans)
+    entered = any(span[2] == "near" for span in spans)
     ends = not last and not any(span[3] and abs(span[1] - end) < _GAP for span in spans)
-    return Band(heading, offset, width, start, end, entered, ends)
+    return Band(heading, offset, width, start, end, entered, not (first or entered), ends)
 
 
-def _heaviest(sides: Sequence[_Side], angle: float) -> Optional[_Side]:
-    running = [side for side in sides if math.cos(side.angle - angle) > _ALONG]
-    return max(running, key=lambda side: side.weight, default=None)
+def _facing(sides: Sequence[_Side], heading: float) -> Tuple[Optional[_Side], Optional[_Side]]:
+    """The left and the right side of the nearest stretch: the heaviest side, and one abreast of it."""
+    running = [side for side in sides if abs(math.cos(side.angle - heading)) > _ALONG]
+    if not running:
+        return None, None
+    first = max(running, key=lambda side: side.weight)
+    sin, cos = math.sin(heading), math.cos(heading)
+
+    def reach(side: _Side) -> List[float]:
+        return sorted([x * sin + y * cos for x, y in side.ends])
+
+    near, far = reach(first)
+    opposite = [side for side in running if math.cos(side.angle - first.angle) < 0]
+    abreast = [side for side in opposite if reach(side)[0] < far + _GAP and reach(side)[1] > near - _GAP]
+    second = max(abreast, key=lambda side: side.weight, default=None)
+    return (second, first) if math.cos(first.angle - heading) > 0 else (first, second)
 
 
 def _spans(edges: Sequence[Edge], heading: float, offset: float, width: float) -> List[_Span]:

@@ -73,7 +73,8 @@ class Terrain(Aid):
             plane = self._ground.update(grid, depth, kinds <= survey.ROAD, observation.time)
         with self.stage("survey"):
             self.survey = view = survey.Survey(grid, plane, depth, kinds, self.settings.step)
-            found = find_instances(view, grid.cells(self.settings.points), self.settings.within)
+            feet = plane.height - self._ground.standing
+            found = find_instances(view, grid.cells(self.settings.points), self.settings.within, feet)
             self._follow_stairs(found, view.nearest, observation.time)
         with self.stage("line"):
             line = self._tracer.trace(view, "stairs" in found, observation.time)
@@ -107,8 +108,8 @@ class Terrain(Aid):
         if "stairs" in found and found["stairs"].distance < nearest + 1:
             self._ground.stairs_near(time)
         if self._ground.climb:
-            distance = found["stairs"].distance if "stairs" in found else 0.0
-            found["stairs"] = Instance(0.0, distance, self._ground.climb)
+            stairs = found.get("stairs", Instance(0.0, 0.0))
+            found["stairs"] = stairs._replace(climb=stairs.climb or self._ground.climb)
 
     def _path(self, way: Way, stairs: Optional[Instance], time: float) -> Event:
         self._command = command = phrases.command(way.direction, self._command) if way.pace else "stop"

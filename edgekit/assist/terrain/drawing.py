@@ -29,7 +29,7 @@ def draw(picture: np.ndarray, survey: Survey, way: Way, within: float) -> None:
 
 
 def _pixels(picture: np.ndarray, survey: Survey, polar: np.ndarray) -> np.ndarray:
-    """Where bearings and distances [n, 2] lie on the floor. What is too near to see goes to the bottom edge."""
+    """Where bearings and distances [n, 2] lie on the floor. What is too near goes to the bottom edge."""
     angles, distances = np.radians(polar[:, 0]), np.maximum(polar[:, 1], 1.1 * survey.nearest)
     level = np.stack([np.sin(angles), np.cos(angles)], axis=1) * distances[:, None]
     points = level @ survey.plane.axes() + survey.plane.down * survey.plane.height

@@ -47,7 +47,7 @@ class Grid:
 
 
 def despeckle(depth: np.ndarray, smallest: float) -> np.ndarray:
-    """Depth with 0 in each patch of under `smallest` cells. Neighbours of a patch are a disparity apart at most."""
+    """Depth with 0 in each patch of under `smallest` cells. A patch steps by a disparity at most."""
     disparity = ((_DISPARITY / np.maximum(depth, _NEAREST) + 1) * (depth > _NEAREST)).astype(np.int16)
     if smallest > 1:
         disparity = cv2.filterSpeckles(disparity, 0, math.ceil(smallest) - 1, 16)[0]

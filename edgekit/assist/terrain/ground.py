@@ -10,7 +10,8 @@ from edgekit.assist.terrain.grid import Grid
 
 _SAMPLES = 400
 _FEWEST = 16
-_LEAST_SUPPORT = 0.09
+_NOISE = 0.008  # a poor stereo camera's error in height, per metre of depth
+_LEAST_SUPPORT = 0.06
 _RANGE = 6.0
 _HEIGHTS = 0.25, 2.1  # from a small robot's camera to a tall person's glasses
 _LANDINGS = 0.1, 4.0
@@ -48,7 +49,7 @@ class Ground:
         self.at_edge = False  # a drop was near when the floor was last seen
         self.in_view = False
         self.climb = 0  # on stairs: 1 if the floor in view is above the feet, -1 if below
-        self._standing = 0.0  # the camera's height above the feet
+        self.standing = 0.0  # the camera's height above the feet
         self._stairs = -math.inf  # when they were last near
         self._doubted: Optional[float] = None  # since when another floor has been in view
 
@@ -63,18 +64,18 @@ class Ground:
             return self.plane
         if self.climb:
             self.climb, self.at_edge = 0, self.climb < 0
-        if known and self._standing:
-            known = known._replace(height=self._standing)
+        if known and self.standing:
+            known = known._replace(height=self.standing)
         found = fit_plane(grid, depth, labelled, known, _HEIGHTS)
         self.in_view = found is not None and (known is None or self._believes(found, known, time))
         if found and self.in_view:
-            drift = found.height - self._standing
-            self._standing += drift * (_FOLLOWING if abs(drift) < _SAME_HEIGHT else 1)
+            drift = found.height - self.standing
+            self.standing += drift * (_FOLLOWING if abs(drift) < _SAME_HEIGHT else 1)
             self.plane, self._doubted = found, None
         elif known:
             # Another floor still shows which way is down.
             level = found if found and found.down @ known.down > _SAME_TILT else known
-            self.plane, self._standing = level._replace(height=known.height), known.height
+            self.plane, self.standing = level._replace(height=known.height), known.height
         else:
             raise Unknown("no ground")
         return self.plane
@@ -84,7 +85,7 @@ class Ground:
         self.in_view = False
         if found is None or found.down @ known.down < _SAME_TILT:
             return known
-        rise = self._standing - found.height
+        rise = self.standing - found.height
         self.climb = int(math.copysign(1, rise)) if abs(rise) > _SAME_HEIGHT else 0
         if not self.climb:
             self._stairs, self.at_edge = -math.inf, False
@@ -114,22 +115,30 @@ def fit_plane(
     cells = cells[(z > 0) & (z < _RANGE)]
     if len(cells) < _FEWEST:
         return None
-    z, rays = depth.take(cells), grid.rays.take(cells, axis=1)
-    points = rays * z
-    planes = _planes_through(points.T[(_TRIPLES * len(cells)).astype(np.intp)])
+    z, rays, labelled = depth.take(cells), grid.rays.take(cells, axis=1), labelled.take(cells)
+    planes = _planes_through((rays * z).T[(_TRIPLES * len(cells)).astype(np.intp)])
     heights = 1 / np.maximum(np.sqrt((planes * planes).sum(axis=1)), 1e-6)
-    close = np.abs(planes @ points - 1) * heights[:, None] < 0.015 + 0.008 * z
-    support = close @ (labelled.take(cells) + np.float32(0.3)) / len(cells)
-    votes = support * ((heights > allowed[0]) & (heights < allowed[1]) & (planes[:, 1] * heights > _STEEPEST))
+    fits = _fit((planes @ rays - 1 / z) * heights[:, None])
+    # A plane that leans across a kerb takes in more cells than the true one, but fewer of those at the feet.
+    trust = labelled + np.float32(0.3)
+    weights = trust * (cells.astype(np.float32) / depth.size) ** 3
+    votes = (
+        fits
+        @ weights
+        * ((heights > allowed[0]) & (heights < allowed[1]) & (planes[:, 1] * heights > _STEEPEST))
+    )
     if known:
-        votes *= 1 + 4 * (np.abs(heights - known.height) < _SAME_HEIGHT)
+        votes *= 1 + 4 * _fit((heights - known.height) * (_NOISE / _SAME_HEIGHT))
     best = int(votes.argmax())
     # Any level cut through two walls is a plane too, but few cells lie on it.
-    return (
-        _refined(rays, z, close[best], labelled.take(cells))
-        if votes[best] and support[best] > _LEAST_SUPPORT
-        else None
-    )
+    if not votes[best] or fits[best] @ trust < _LEAST_SUPPORT * len(cells):
+        return None
+    return _refined(rays, 1 / z, fits[best], weights, labelled)
+
+
+def _fit(errors: np.ndarray) -> np.ndarray:
+    """From 1 on the plane to 0 well off it, for errors in height per metre of depth."""
+    return np.asarray(np.maximum(0, 1 - (errors * (0.5 / _NOISE)) ** 2) ** 2)
 
 
 def _planes_through(triples: np.ndarray) -> np.ndarray:
@@ -140,18 +149,19 @@ def _planes_through(triples: np.ndarray) -> np.ndarray:
     return np.asarray(normals / np.where(np.abs(offsets) > 1e-6, offsets, np.float32(np.inf)))
 
 
-def _refined(rays: np.ndarray, z: np.ndarray, inside: np.ndarray, labelled: np.ndarray) -> Optional[Plane]:
-    rays, inverse = rays.astype(np.float64), 1 / z
-    for _ in range(2):
-        chosen = rays * inside
-        plane = np.linalg.solve(chosen @ rays.T + 1e-9 * np.eye(3), chosen @ inverse)
+def _refined(
+    rays: np.ndarray, inverse: np.ndarray, fits: np.ndarray, weights: np.ndarray, labelled: np.ndarray
+) -> Optional[Plane]:
+    rays = rays.astype(np.float64)
+    for _ in range(3):
+        weighted = rays * (fits * weights)
+        plane = np.linalg.solve(weighted @ rays.T + 1e-9 * np.eye(3), weighted @ inverse)
         height = 1 / max(math.sqrt(plane @ plane), 1e-6)
-        errors = np.abs(plane @ rays - inverse) * height
-        inside = errors * z < 0.015 + 0.008 * z
-        count = np.count_nonzero(inside)
-        if count < _FEWEST:
-            return None
-    if plane[1] * height < _STEEPEST:
+        errors = (plane @ rays - inverse) * height
+        fits = _fit(errors)
+    inside = fits > 0
+    count = np.count_nonzero(inside)
+    if count < _FEWEST or plane[1] * height < _STEEPEST:
         return None
     noise = math.sqrt((errors * errors) @ inside / count)
     return Plane(plane * height, height, noise, np.count_nonzero(inside & labelled) / count)

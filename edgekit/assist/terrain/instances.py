@@ -17,7 +17,8 @@ class Instance(NamedTuple):
     climb: int = 0  # for stairs: 1 up, -1 down, 0 where depth does not show which
 
 
-def find_instances(survey: Survey, fewest: float, within: float) -> Dict[str, Instance]:
+def find_instances(survey: Survey, fewest: float, within: float, feet: float) -> Dict[str, Instance]:
+    """`feet` is their height above the surveyed floor, which on stairs is a landing."""
     near = survey.seen & (survey.depth < within)
     standing, found = near & survey.uneven, {}
     for name, kind in _KINDS.items():
@@ -25,7 +26,7 @@ def find_instances(survey: Survey, fewest: float, within: float) -> Dict[str, In
         if np.count_nonzero(chosen) >= max(1, fewest):
             cells = np.flatnonzero(chosen)
             cells = cells[:: 1 + len(cells) // 200]
-            climb = _climb(survey.heights.take(cells)) if kind == STAIRS else 0
+            climb = _climb(survey.heights.take(cells) - feet) if kind == STAIRS else 0
             found[name] = _nearest_part(survey.points(cells, survey.depth), climb)
     return found
 

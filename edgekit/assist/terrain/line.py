@@ -31,8 +31,8 @@ class Line(NamedTuple):
 class Tracer:
     """What the network and depth agree on counts at once. So does anything large.
 
-    Both flicker, so a small hazard that only one of them shows, or a small hole in the depth, counts unless the
-    frame before showed none there.
+    Both flicker, so a small hazard that only one of them shows, or a small hole in the depth, counts unless
+    the frame before showed none there.
     """
 
     def __init__(self) -> None:

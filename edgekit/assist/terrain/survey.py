@@ -4,6 +4,7 @@ The network and the depth sensor must both find a cell walkable. Depth overrules
 lies flat on the floor is no wall, person or car.
 """
 
+import cv2
 import numpy as np
 
 from edgekit.assist.terrain.grid import Grid
@@ -14,8 +15,9 @@ GROUND, ROAD, STAIRS, WATER, OTHER, UPRIGHT, PERSON, VEHICLE = range(8)
 
 _RAMP = 0.12  # the steepest slope that is still ground
 _RAMPS_WITHIN = 5.0  # metres; farther off, depth is too noisy to tell a ramp from a wall
-_HORIZON = 100.0
-_STRIDE = 4  # rows between the two cells whose heights make a step
+_HORIZON = 12.0
+_NEIGHBOURS = 25, 9  # columns and rows
+_STRIDE = 3  # rows between the two cells whose heights make a step
 
 
 class Survey:
@@ -37,9 +39,10 @@ class Survey:
         return np.asarray((self._axes @ (self.grid.rays.take(cells, axis=1) * depths.take(cells))).T)
 
     def traversable(self) -> np.ndarray:
-        """The cells that show walkable ground. Where depth is missing, this is the network's word alone."""
-        labelled = (self.kinds <= ROAD) & ~self.uneven & (self.floor < _HORIZON)
-        return np.asarray(labelled | ((self.kinds >= UPRIGHT) & self.flat))
+        """The cells that show walkable ground. One without depth is as flat as most of its neighbours."""
+        around = cv2.blur(self.flat.astype(np.float32) - self.uneven, _NEIGHBOURS)
+        flat = np.where(self.seen, self.flat, (around > 0) & (self.floor < _HORIZON))
+        return np.asarray(flat & ((self.kinds <= ROAD) | (self.kinds >= UPRIGHT)))
 
     def obstacles(self, within: float) -> np.ndarray:
         """The cells nearer than `within` that are neither walkable nor stairs, water, people or vehicles."""
@@ -54,5 +57,12 @@ class Survey:
         steep = (excess > _RAMP * (ahead - self.nearest)) | (ahead > _RAMPS_WITHIN)
         far, near = slice(None, -_STRIDE), slice(_STRIDE, None)
         rise = np.abs(self.heights[far] - self.heights[near]) - _RAMP * np.abs(ahead[far] - ahead[near])
-        steep[far] |= (rise > 0.5 * (step + noise[far])) | ~self.seen[near]
-        return np.asarray(self.seen & steep & (excess > 0))
+        both = self.seen[far] & self.seen[near]
+        steps = both & (rise > 0.5 * (step + noise[far])) & (excess[far] > 0)
+        # What lies off the plane beyond a step was not reached by a ramp.
+        steep[far] |= np.logical_or.accumulate(steps[::-1], axis=0)[::-1] | ~both
+        uneven = steep & (excess > 0)
+        # A kerb is a step from the cell before it, even if the plane has come to lean across it.
+        from_floor = both & (excess[near] <= 0) & (ahead[far] < _RAMPS_WITHIN)
+        uneven[far] |= from_floor & (rise > step + 0.5 * noise[far])
+        return np.asarray(self.seen & uneven)
