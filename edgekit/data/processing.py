@@ -146,8 +146,9 @@ def count_classes(processing: dict[str, Any], outputs: Sequence[np.ndarray], fol
         count = max(2, tensor.size) if task == "classify" else tensor.size
     # A segmenter's list may leave out trailing classes, such as "unlabelled".
     if count and given and (given > count if task == "segment" else given != count):
+        first = f" (the first is {output['classes'][0]!r})" if output["classes"] else ""
         raise InputError(
             f"[output] classes has {given} classes, but the model predicts {count}. "
-            "List them all, in id order."
+            f"List them all, in id order and with no title{first}."
         )
     return count or given
