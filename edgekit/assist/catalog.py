@@ -20,6 +20,7 @@ AIDS = {
     "terrain": Entry("terrain", "Terrain", "Sound the way to walk, and stairs, people and vehicles."),
     "paving": Entry("paving", "Paving", "Steer along tactile paving and over zebra crossings."),
     "obstacles": Entry("obstacles", "Obstacles", "Announce obstacles by clock direction and urgency."),
+    "ttc": Entry("ttc.aid", "TimeToCollision", "Count the seconds until each obstacle arrives."),
     "dual-field": Entry("dualfield", "DualField", "Guide by a tilted laser and a camera, with no network."),
 }
 

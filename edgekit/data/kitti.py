@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from edgekit.assist.calibration import camera_of, read_calibration
 from edgekit.assist.observation import Camera
 from edgekit.assist.ttc.readings import readings
 from edgekit.config import read_text
@@ -14,8 +15,9 @@ from edgekit.data.tracks import Track
 from edgekit.runtime.errors import InputError
 
 REACH = 5.0  # metres: what passes a car leaves its camera's view at about this distance
-_RATE = 10.0
-_COLUMNS = "frame track_id type truncated occluded alpha x1 y1 x2 y2 h w l x y z rot_y".split()
+_RATE, _SIZE = 10.0, (375, 1242)
+_HEADER = "frame track_id type truncated occluded alpha x1 y1 x2 y2 h w l x y z rot_y"
+_COLUMNS = _HEADER.split()
 _ON_FOOT = ("pedestrian", "person", "person_sitting", "cyclist")
 
 
@@ -32,7 +34,7 @@ def label_files(path: Path) -> list[Path]:
     return files
 
 
-def read_tracks(file: Path, calibration: Path | None = None) -> list[Track]:
+def read_tracks(file: Path) -> list[Track]:
     """The distance is that of the nearest corner of each 3-D box."""
     objects: dict[int, dict[int, list[float]]] = defaultdict(dict)
     groups = {}
@@ -49,24 +51,26 @@ def read_tracks(file: Path, calibration: Path | None = None) -> list[Track]:
         groups[int(identity)] = "people" if cells[2].lower() in _ON_FOOT else "vehicles"
     if not objects:
         raise InputError(f"{file} holds no tracked object.")
-    camera = _camera(calibration or file.absolute().parent.parent / "calib" / file.name)
+    camera = _camera(file.absolute().parent.parent / "calib" / file.name)
     return [_track(groups[identity], objects[identity], camera) for identity in sorted(objects)]
 
 
 def _numbers(cells: list[str], place: str) -> list[float]:
-    """A row's values but for its type. A tracker's results end with a score, which is dropped."""
-    if len(cells) - len(_COLUMNS) not in (0, 1):
+    """A row's values but for its type."""
+    if len(cells) != len(_COLUMNS):
         raise InputError(
             f"{place} has {len(cells)} values, and a KITTI tracking label has {len(_COLUMNS)}: "
-            f"{' '.join(_COLUMNS)}. Numbers take a decimal point, and a comment starts with #."
+            f"{_HEADER}. Numbers take a decimal point, and a comment starts with #."
         )
     values = {}
-    for name, cell in zip(_COLUMNS, cells, strict=False):
+    for name, cell in zip(_COLUMNS, cells, strict=True):
         if name != "type":
             plain = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", cell)
             if not plain or not math.isfinite(float(cell)):
                 raise InputError(f"{place}: {name} is {cell!r}, which is not a number.")
             values[name] = float(cell)
+    if not (values["frame"].is_integer() and values["track_id"].is_integer()):
+        raise InputError(f"{place}: frame and track_id are whole numbers.")
     if values["x2"] < values["x1"] or values["y2"] < values["y1"]:
         raise InputError(f"{place}: the box ends before it starts. Its order is x1 y1 x2 y2.")
     if values["l"] <= 0 and cells[2].lower() != "dontcare":
@@ -84,5 +88,9 @@ def _track(group: str, rows: dict[int, list[float]], camera: Camera) -> Track:
 
 
 def _camera(file: Path) -> Camera:
-    p = [float(v) for v in re.search(r"P2:(.*)", read_text(file))[1].split()]
-    return Camera((375, 1242), p[0], p[5], p[2], p[6])
+    if not file.is_file():
+        raise InputError(f"{file} is missing. Each label_02/NNNN.txt needs its calib/NNNN.txt.")
+    camera = camera_of(read_calibration(file, {}), _SIZE)
+    if camera.assumed:
+        raise InputError(f"{file} gives no camera. It needs the line that starts with P2.")
+    return camera

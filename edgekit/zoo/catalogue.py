@@ -25,6 +25,7 @@ NETWORKS = (
     Entry("erf-pspnet", "segment", "jetson-tx1", "Terrain classes at 320x240", "segment.erf_pspnet"),
     Entry("paving", "segment", "atlas310", "Tactile paving and zebra crossings", "segment.paving"),
     Entry("fcos", "detect", "zcu102", "Obstacle boxes, with a plain or a searched decoder", "fcos.recipe"),
+    Entry("simple-ttc", "regress", "jetson-tx1", "Seconds until an obstacle arrives", "ttc.recipe"),
 )
 
 

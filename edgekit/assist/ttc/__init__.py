@@ -1,1 +1,1 @@
-"""Time to collision: `readings` of each tracked obstacle, their `history`, and the `aid` that asks SimpleTTC."""
+"""Time to collision: each obstacle's `readings`, their `history`, and the `aid` that asks SimpleTTC."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import ndimage
 
-from edgekit.assist.ranging import box_depths
+from edgekit.assist.ttc.depths import steady_depths
 from edgekit.assist.ttc.readings import HORIZON, PERIOD, readings
 from edgekit.data.scenes.street import random_light
 from edgekit.data.scenes.walks import courses
@@ -77,7 +77,7 @@ class Encounter:
             indices, boxes = visible_boxes(view)
             seen = observe(view)
             for index, reading in zip(
-                indices, readings(seen.camera, boxes, box_depths(seen, boxes)), strict=True
+                indices, readings(seen.camera, boxes, steady_depths(seen, boxes)), strict=True
             ):
                 if reading[4] > 0:
                     rows[present[index]].append([view.time, *reading])

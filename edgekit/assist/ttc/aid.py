@@ -1,0 +1,255 @@
+"""The time-to-collision aid: the seconds until each obstacle in view arrives, ten times a second."""
+
+import collections
+import math
+from typing import Deque, Dict, List, NamedTuple, Optional, Sequence, Tuple
+
+import cv2
+import numpy as np
+
+from edgekit.assist.aid import Aid, Need
+from edgekit.assist.approach import Approach
+from edgekit.assist.events import CAUTION, CLEAR, COLOURS, DANGER, UNKNOWN, Event, Unknown, clock
+from edgekit.assist.finding import UNNAMED, obstacles_in
+from edgekit.assist.observation import Camera, Observation
+from edgekit.assist.ranging import depth_from_size, usual_size
+from edgekit.assist.roles import GROUND
+from edgekit.assist.tracking import Track, Tracker
+from edgekit.assist.ttc import history
+from edgekit.assist.ttc.depths import steady_depths
+from edgekit.assist.ttc.readings import FRAMES, HORIZON, PERIOD, readings
+from edgekit.assist.ttc.scale import Scale, by_expansion
+from edgekit.runtime import overlay
+from edgekit.runtime.errors import InputError
+
+_NEAR = 4.0  # reaches: what stands in the path within this is never clear until it has been timed
+_SURFACES = 6.0  # metres up to which depth alone finds what the detector does not know
+_PATIENCE_S = 0.7  # without a frame, or without an obstacle's depth
+_SPOKEN_AFTER_S = 0.35  # of readings: the first times are rough
+_AGAIN_AFTER_S = 2.0  # for which an obstacle must have been less urgent, to be announced again
+_RIM = 0.01  # of the frame: a box that reaches into it is cut
+
+
+class Settings(NamedTuple):
+    reach: float = 1.0  # metres ahead at which an obstacle has arrived
+    width: float = 1.0  # metres: the path
+    danger: float = 2.0  # seconds
+    caution: float = 4.0  # seconds
+    depth_scale: Optional[float] = None  # turns a depth model's output into metres
+
+
+class _Obstacle:
+    """What the aid knows of a track."""
+
+    def __init__(self, track: Track) -> None:
+        self.track, self.name, self.state = track, "", CLEAR
+        self.past: Deque[Tuple[float, np.ndarray, np.ndarray]] = collections.deque()  # time, reading, uncut
+        self.approach = Approach()
+        self.bearing = self.distance = 0.0
+        self.read_at = track.first_seen  # when depth was last read
+        self.arrival: Optional[float] = None  # on the source's clock; infinite beyond the horizon
+        self.on_course = False
+        self.urgent_at = {CAUTION: -math.inf, DANGER: -math.inf}
+
+    def seconds(self, now: float) -> float:
+        """It counts down while the obstacle is out of view."""
+        return math.inf if self.arrival is None else max(0.0, self.arrival - now)
+
+
+class TimeToCollision(Aid):
+    name = "ttc"
+    needs = (Need("detect"), Need("regress", frames=False), Need("depth", required=False))
+    sensors: Tuple[str, ...] = ("depth", "points")
+    settings: Settings = Settings()
+    limits = {
+        "reach": (0.2, 20),
+        "width": (0.2, 10),
+        "danger": (0, HORIZON),
+        "caution": (0, HORIZON),
+        "depth_scale": (1e-6, 1e6),
+    }
+
+    def setup(self) -> None:
+        if self.settings.danger > self.settings.caution:
+            raise InputError("The setting danger should be at most caution: both are seconds until arrival.")
+        self._input = self._network_input()
+        self._scale: Optional[Scale] = None
+        if "depth" in self.models:
+            self._scale, self.sensors = Scale(self.models["depth"].bundle, self.settings.depth_scale), ()
+        elif self.settings.depth_scale:
+            raise InputError(
+                "The setting depth_scale is for a depth bundle. A sensor's is --camera depth_scale."
+            )
+        self._ignored = self.roles.ids("ignore", *GROUND)
+        self._tracker, self._heading = Tracker(), 0.0
+        self._obstacles: Dict[int, _Obstacle] = {}
+        self._now = self._due = -math.inf
+
+    def process(self, observation: Observation) -> List[Event]:
+        now, last = observation.time, self._now
+        if last < now < self._due - PERIOD / 4 and not self.unknown:
+            return []  # a faster camera's frames in between cost nothing
+        self._now, self._due = now, max(self._due + PERIOD, now + PERIOD / 2)
+        if now < last:  # another recording
+            self._tracker, self._due = Tracker(), now + PERIOD
+            self._obstacles = {}
+        self._observe(observation)
+        self._time([each for each in self._obstacles.values() if each.track.seen])
+        if _PATIENCE_S < now - last < math.inf:
+            raise Unknown("too few frames")
+        with self.stage("urgency"):
+            return self._events()
+
+    def annotate(self, picture: np.ndarray) -> None:
+        for each in sorted(self._obstacles.values(), key=lambda each: -each.distance):
+            left, top, right, bottom = (int(edge) for edge in each.track.box)
+            seconds = each.seconds(self._now)
+            colour = COLOURS[each.state] if each.on_course else (200, 200, 200)
+            if each.track.seen or each.state != CLEAR:
+                cv2.rectangle(picture, (left, top), (right, bottom), colour, 3 if each.on_course else 1)
+                if each.past and (each.on_course or seconds < HORIZON):
+                    text = f"{each.name} {each.distance:.1f} m" + f" {seconds:.1f} s" * (seconds < HORIZON)
+                    overlay.label(picture, text, (left, top), colour)
+
+    def _network_input(self) -> str:
+        if "regress" not in self.models:
+            raise InputError("ttc needs a SimpleTTC bundle: compile examples/simple-ttc/edgekit.toml.")
+        bundle = self.models["regress"].bundle
+        inputs, outputs = (bundle.manifest["signature"][side] for side in ("inputs", "outputs"))
+        if [list(each["shape"][1:]) for each in inputs + outputs] != [[FRAMES, 5], [1]]:
+            raise InputError(
+                f"{bundle.folder} is not SimpleTTC, which takes [1, {FRAMES}, 5] and gives [1, 1]."
+            )
+        return str(inputs[0]["name"])
+
+    def _observe(self, observation: Observation) -> None:
+        detections = self.predict("detect", observation.image)
+        sensed = observation._replace(depth=None, points=None) if self._scale else observation
+        output = self.predict("depth", observation.image).depth if self._scale else None
+        with self.stage("ranging"):
+            if self._scale and output is not None:
+                observation = sensed._replace(depth=self._scale.metres(output))
+                if not np.any(observation.depth):
+                    raise Unknown("no depth")
+            detections, surface = obstacles_in(
+                sensed, detections, self._ignored, self.settings.width, _SURFACES
+            )
+        with self.stage("tracking"):
+            tracks = self._tracker.update(observation.time, detections, observation.image)
+            self._heading -= math.atan(self._tracker.shift[0] / observation.camera.fx)
+            self._obstacles = {t.id: self._obstacles.get(t.id) or _Obstacle(t) for t in tracks}
+        with self.stage("ranging"):
+            seen = [each for each in self._obstacles.values() if each.track.seen]
+            boxes = np.array([each.track.box for each in seen]).reshape(-1, 4)
+            depths = steady_depths(observation, boxes)
+            if surface > 0:
+                depths[[each.track.label == UNNAMED for each in seen]] = surface
+            self._record(seen, observation.camera, boxes, depths)
+
+    def _record(
+        self, seen: Sequence[_Obstacle], camera: Camera, boxes: np.ndarray, depths: np.ndarray
+    ) -> None:
+        read = np.isfinite(depths)
+        for index, each in enumerate(seen):
+            label = each.track.label
+            each.name = "obstacle" if label == UNNAMED else self.roles.name(label).partition(",")[0]
+            if not read[index]:  # a guess, which only says whether the missing depth matters
+                size = usual_size(each.name, self.roles.role(label))
+                depths[index] = depth_from_size(camera, boxes[index], size)
+        extent = np.array(camera.size[::-1])
+        uncut = (boxes[:, :2] > _RIM * extent) & (boxes[:, 2:] < (1 - _RIM) * extent)
+        for each, reading, whole, was_read in zip(seen, readings(camera, boxes, depths), uncut, read):
+            if was_read:
+                each.past.append((self._now, reading, whole))
+                each.read_at = self._now
+            while each.past and self._now - each.past[0][0] > history.WINDOW:
+                each.past.popleft()
+            if was_read or not each.past or self._now - each.read_at > _PATIENCE_S:
+                x, _, width, _, each.distance = reading.tolist()
+                left, right = ((2 * x - 1 + side * width) * each.distance for side in (-1, 1))
+                each.bearing = math.degrees(math.atan(2 * x - 1))
+                each.approach.add(self._now, self._heading, each.distance, left, right)
+
+    def _time(self, seen: Sequence[_Obstacle]) -> None:
+        ready = [each for each in seen if len(each.past) >= FRAMES and each.read_at == self._now]
+        if not ready:
+            return
+        with self.stage("history"):
+            frames = history.network_input(self._frames(ready), self.settings.reach)
+        try:
+            with self.stage("regress network"):
+                outputs = [self.models["regress"].infer({self._input: one[None]}) for one in frames]
+        except Exception as error:
+            self._log_once(f"{self.models['regress'].bundle.folder} failed: {error}")
+            raise Unknown("model failed") from error
+        for each, output in zip(ready, outputs):
+            seconds = float(next(iter(output.values())).item())
+            if math.isnan(seconds):
+                raise Unknown("model failed")
+            each.arrival = self._now + seconds if seconds < HORIZON - PERIOD else math.inf
+
+    def _frames(self, ready: Sequence[_Obstacle]) -> np.ndarray:
+        longest = max(len(each.past) for each in ready)
+        ages, values = np.full((len(ready), longest), np.inf), np.ones((len(ready), longest, 5))
+        for row, each in enumerate(ready):
+            times, past, whole = (np.array(part) for part in zip(*each.past))
+            ages[row, : len(times)] = self._now - times
+            values[row, : len(times)] = by_expansion(past, whole) if self._scale else past
+        return history.frames(ages, values)
+
+    def _events(self) -> List[Event]:
+        """One for each obstacle that arrives within the horizon or is not clear, and then the status."""
+        now, obstacles = self._now, list(self._obstacles.values())
+        for each in obstacles:
+            each.state = self._state(each)
+        states = {each.state for each in obstacles}
+        if UNKNOWN in states and DANGER not in states:
+            raise Unknown("no depth ahead")
+        news = [each for each in obstacles if each.state != CLEAR or each.seconds(now) < HORIZON]
+        news.sort(key=lambda each: (each.state != DANGER, each.state == CLEAR, each.seconds(now)))
+        events = [self._event(each) for each in news]
+        if not events or events[0].state == CLEAR:
+            return [*events, Event("status", CLEAR)]
+        return [*events, events[0]._replace(kind="status", say=None)]
+
+    def _state(self, each: _Obstacle) -> str:
+        settings, now = self.settings, self._now
+        in_path = each.approach.in_path(settings.width)
+        near = in_path and each.distance < _NEAR * settings.reach
+        timed = each.seconds(now) <= settings.caution
+        each.on_course = in_path or (timed and each.approach.contact(settings.width) is not None)
+        if not each.on_course or (each.track.label == UNNAMED and each.track.hits < FRAMES):  # a speckle
+            return CLEAR
+        if each.past and near and each.distance <= settings.reach:
+            each.arrival = now
+        if each.seconds(now) <= settings.danger:
+            return DANGER
+        if near and each.track.seen and now - each.read_at > _PATIENCE_S:
+            return UNKNOWN
+        return CAUTION if timed or (near and each.arrival is None and each.track.seen) else CLEAR
+
+    def _event(self, each: _Obstacle) -> Event:
+        seconds = each.seconds(self._now)
+        details = {
+            "track": each.track.id,
+            "name": each.name,
+            "seconds": seconds,
+            "on_course": each.on_course,
+            "clock": clock(each.bearing),
+            "box": each.track.box,
+        }
+        priority = round(10 * (HORIZON - min(seconds, HORIZON)))
+        distance = each.distance if each.past else None
+        return Event("collision", each.state, each.bearing, distance, self._words(each), priority, details)
+
+    def _words(self, each: _Obstacle) -> Optional[str]:
+        """Once as it enters caution, and once as it enters danger."""
+        now, seconds = self._now, each.seconds(self._now)
+        settled = bool(each.past) and now - each.past[0][0] >= _SPOKEN_AFTER_S
+        if not (each.state == DANGER or (each.state == CAUTION and settled and seconds < HORIZON)):
+            return None
+        due = now - each.urgent_at[each.state] > _AGAIN_AFTER_S
+        each.urgent_at[CAUTION] = each.urgent_at[each.state] = now
+        where = f"{each.name}, {clock(each.bearing)} o'clock"
+        words = f"Stop: {where}" if each.state == DANGER else f"{where}, {max(2, round(seconds))} seconds"
+        return words if due else None
