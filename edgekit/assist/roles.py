@@ -22,7 +22,7 @@ ROLES = {
     "upright": "building, wall, fence, pole, sign, signsymbol, sign symbol, traffic sign, traffic light, "
     "door, house, tree, vegetation, plant, bush, hedge",
     "ignore": "sky, ceiling, tie, handbag, cell phone, remote, mouse, keyboard, book, clock, cup, "
-    "wine glass, fork, knife, spoon, scissors, toothbrush",
+    "wine glass, fork, knife, spoon, scissors, toothbrush, unlabelled, unlabeled, void",
 }
 GROUND = ("walkable", "road", "paving", "crossing")
 
