@@ -31,9 +31,8 @@ def obstacles_in(
         touching = boxes[overlaps(box[None], boxes)[0] > 0]
         if not any(abs(other - depth) < _SAME_DEPTH for other in box_depths(observation, touching)):
             score = FAINT if is_tiny(observation.camera, box) else SURE
-            return Detections(
-                np.vstack([boxes, box]), np.append(scores, score), np.append(labels, UNNAMED)
-            ), depth
+            scores, labels = np.array([*scores, score]), np.array([*labels, UNNAMED])
+            return Detections(np.vstack([boxes, box]), scores, labels), depth
     return Detections(boxes, scores, labels), math.nan
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from edgekit.assist.events import Unknown
 from edgekit.assist.observation import Observation
+from edgekit.runtime.errors import InputError
 
 _THUMBNAIL = 96, 72
 _FEWEST_POINTS = 50
@@ -40,7 +41,8 @@ class Guard:
             readings = (self._readings(observation, sensor) for sensor in sensors)
             usable = next((sample for sample in readings if sample is not None), None)
             if usable is None:
-                raise Unknown("no scan" if observation.scan is not None else "no depth")
+                scanned = "scan" in sensors and observation.scan is not None
+                raise Unknown("no scan" if scanned else "no depth")
             if self._ranges.seconds(usable, observation.time) > self._safety.frozen_after:
                 raise Unknown("frozen depth")
 
@@ -64,6 +66,10 @@ class Guard:
         if data is None:
             return None
         if sensor == "points":
+            if observation.laser is None:  # they would be passed over, and yet count as depth
+                raise InputError(
+                    "Points need the lidar's place: give laser_to_camera or Tr_velo_to_cam in calib.txt."
+                )
             return np.asarray(data[::16]) if len(data) >= _FEWEST_POINTS else None
         sample = np.asarray(data.ranges if sensor == "scan" else data[::8, ::8])
         good = np.count_nonzero(sample[np.isfinite(sample)] > 0)

@@ -14,6 +14,7 @@ from edgekit.assist.observation import Scan
 from edgekit.assist.obstacles import Obstacles
 from edgekit.assist.roles import Roles
 from edgekit.assist.signals import RATE, Beeps
+from edgekit.runtime.errors import InputError
 from edgekit.runtime.model import Model
 from tests.assist.scenes import SIZE, AllClear, found, red_detector, seen, texture
 from tests.runtime.bundles import network
@@ -61,6 +62,16 @@ def test_ranges_without_readings_are_unknown(value):
     assert reason(Ranged().step(seen(depth=depth))) == reason(Ranged().step(seen())) == "no depth"
     assert reason(Ranged().step(seen(scan=Scan(angles, np.full(50, value))))) == "no scan"
     assert reason(Ranged().step(seen(depth=depth, scan=Scan(angles, np.ones(50))))) is None
+
+
+def test_a_scan_that_the_aid_does_not_use_is_not_blamed():
+    aid, scan = Obstacles(), Scan(np.zeros(9), np.ones(9))
+    assert reason(aid.step(seen(depth=np.zeros(SIZE, np.float32), scan=scan), detect=found())) == "no depth"
+
+
+def test_points_that_cannot_be_placed_are_refused():
+    with pytest.raises(InputError, match="lidar's place"):
+        Obstacles().step(seen(points=np.ones((99, 3), np.float32)), detect=found())
 
 
 def test_a_sensor_that_repeats_itself_is_unknown_until_it_moves():
