@@ -74,14 +74,15 @@ class Paving(Aid):
                     (self._floor.pixel(band.point(along)) + 0.5) * scale for along in (band.start, band.end)
                 ]
                 start, end = (tuple(pixel) for pixel in np.clip(ends, -9999, 9999).astype(int).tolist())
-                if not band.is_patch:
+                if role == "crossing" or not band.is_patch:
                     cv2.arrowedLine(picture, start, end, (0, 255, 0), thickness, cv2.LINE_AA, tipLength=0.05)
                 if band.ends:
                     cv2.circle(picture, end, 4 * thickness, (0, 0, 255), -1, cv2.LINE_AA)
 
     def _mounted(self, camera: Camera) -> Camera:
-        """With no pitch given, the shapes in view tell it."""
+        """With no pitch given, the shapes in view tell it. Any guess makes the distances rough."""
         pitch = camera.pitch
+        self._rough = camera.assumed or pitch is None or not camera.height
         if pitch is None:
             shown = (pitch_of(pieces[0], camera) for pieces in self._shapes.values() if pieces)
             self._pitches.extend(angle for angle in shown if angle is not None)
@@ -121,7 +122,7 @@ class Paving(Aid):
 
     def _landmark(self, kind: str, name: str, band: Band, along: float, time: float) -> Event:
         bearing, distance = band.toward(along)
-        words = f"{name}, {clock(bearing)} o'clock, {phrases.metres(distance)}"
+        words = f"{name}, {clock(bearing)} o'clock, {'about ' * self._rough}{phrases.metres(distance)}"
         details = {**_figures(band), "turns": band.turns} if kind == "end" else _figures(band)
         return Event(kind, CAUTION, bearing, distance, self._phrases.due(kind, name, time, words), 1, details)
 

@@ -18,7 +18,6 @@ RANGE = 12.0  # metres; beyond it, one row of pixels covers too much ground
 
 _SMALLEST = 0.002  # of the view
 _MOST_PIECES, _MOST_CORNERS = 4, 16
-_BRIDGE = np.ones((3, 1), np.uint8)  # over the joints between tiles
 _PITCHES = math.radians(-15), math.radians(80)
 
 
@@ -39,8 +38,8 @@ def polygons(mask: np.ndarray, classes: Sequence[int]) -> List[Polygon]:
         chosen |= mask == other
     if np.count_nonzero(chosen) < _SMALLEST * mask.size:
         return []
-    closed = cv2.morphologyEx(chosen.view(np.uint8), cv2.MORPH_CLOSE, _BRIDGE)
-    contours = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    chosen[1:-1] |= chosen[:-2] & chosen[2:]  # over the joints between tiles
+    contours = cv2.findContours(chosen.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     pieces = sorted(((cv2.contourArea(contour), contour) for contour in contours), key=lambda pair: -pair[0])
     if pieces[0][0] < _SMALLEST * mask.size:
         return []
@@ -56,21 +55,18 @@ def _simplified(contour: Any, tolerance: float) -> Polygon:
 
 def pitch_of(polygon: Polygon, camera: Camera) -> Optional[float]:
     """The camera's pitch, if the shape shows two long sides: being parallel, they meet on the horizon."""
-    sides = [(a, b) for a, b in _pairs(polygon) if not _border(a, b, camera)]
     least = 0.1 * camera.size[0]
-    lefts, rights = (
-        [s for s in sides if s[1][1] - s[0][1] > least],
-        [s for s in sides if s[0][1] - s[1][1] > least],
-    )
-    if not lefts or not rights:
+    sides = [(a, b) for a, b in _pairs(polygon) if abs(a[1] - b[1]) > least and not _border(a, b, camera)]
+    lefts, rights = [(a, b) for a, b in sides if a[1] < b[1]], [(b, a) for a, b in sides if a[1] > b[1]]
+    # The two that run abreast for the most rows, since a short side's slope is mostly noise.
+    pairs = [(min(a[1][1], b[1][1]), max(a[0][1], b[0][1]), a, b) for a in lefts for b in rights]
+    if not pairs:
         return None
-    left_top, left_foot = max(lefts, key=lambda side: side[1][1])
-    right_foot, right_top = max(rights, key=lambda side: side[0][1])
-    top, foot = max(left_top[1], right_top[1]), min(left_foot[1], right_foot[1])
+    foot, top, left, right = max(pairs, key=lambda pair: pair[0] - pair[1])
     if foot - top < least:
         return None
     # A contour runs through its outermost pixels' centres, so the shape is one pixel wider.
-    far, near = (_column(right_top, right_foot, v) - _column(left_top, left_foot, v) + 1 for v in (top, foot))
+    far, near = (_column(*right, v) - _column(*left, v) + 1 for v in (top, foot))
     if not 0 < far < 0.85 * near:
         return None
     horizon = top - far * (foot - top) / (near - far)

@@ -88,7 +88,12 @@ def read_crossing(edges: Sequence[Edge]) -> Optional[Band]:
     band = _band([edges], sides, heading, _CROSSING_WIDTH)
     across = [x for x, _ in _turned(edges, heading)]
     least = 1.0 if any(edge.border == "side" for edge in edges) else 1.3
-    if band and band.ends and band.starts and max(across) - min(across) > least * (band.end - band.start):
+    if (
+        band
+        and band.ends
+        and not band.entered
+        and max(across) - min(across) > least * (band.end - band.start)
+    ):
         # It is seen from the side, and leads away from the user.
         heading += math.copysign(math.pi / 2, max(across) + min(across))
         return _band([edges], sides, heading, _CROSSING_WIDTH)

@@ -25,6 +25,7 @@ _KINDS = {
     "stairs": survey.STAIRS,
     "water": survey.WATER,
     "upright": survey.UPRIGHT,
+    "ignore": survey.UPRIGHT,  # such a class says nothing of the ground, so depth alone judges it
     "person": survey.PERSON,
     "vehicle": survey.VEHICLE,
 }
@@ -118,7 +119,8 @@ class Terrain(Aid):
         state = CLEAR if clear else DANGER if way.ahead < _DANGER or not pace else CAUTION
         say = None
         if command == "stop":
-            words = f"Stop: {way.cause}. Turn {'right' if way.direction > 0 else 'left'}"
+            side = phrases.command(way.direction, "")
+            words = f"Stop: {way.cause}" + (f". Turn {side}" if side != "straight" else "")
             say = self._phrases.due("stop", "", time, words.replace("unseen", "no depth"))
         elif way.cause in ("drop", "water") and way.ahead < self.settings.within:
             words = f"{way.cause.capitalize()} ahead, {phrases.metres(way.ahead)}"

@@ -6,7 +6,7 @@ import numpy as np
 from edgekit.assist.terrain.steering import Way
 from edgekit.assist.terrain.survey import PERSON, STAIRS, VEHICLE, WATER, Survey
 
-_WALKABLE, _OBSTACLE = (0, 200, 0), (0, 0, 255)
+_WALKABLE, _OBSTACLE, _WAY = (0, 200, 0), (0, 0, 255), (255, 255, 0)
 _NAMED = {STAIRS: (0, 220, 255), WATER: (255, 120, 0), PERSON: (255, 0, 255), VEHICLE: (0, 128, 255)}
 
 
@@ -22,10 +22,13 @@ def draw(picture: np.ndarray, survey: Survey, way: Way, within: float) -> None:
     cv2.polylines(
         picture, [_pixels(picture, survey, way.line)], False, (255, 255, 255), thickness, cv2.LINE_AA
     )
-    tip = _pixels(picture, survey, np.array([[way.direction, min(way.free, within)]]))[0]
-    foot = picture.shape[1] // 2, picture.shape[0] - 1
-    colour = (255, 255, 0) if way.pace else _OBSTACLE
-    cv2.arrowedLine(picture, foot, tuple(tip.tolist()), colour, 2 * thickness, cv2.LINE_AA)
+    rows, columns = picture.shape[:2]
+    if way.pace:
+        tip = _pixels(picture, survey, np.array([[way.direction, min(way.free, within)]]))[0].tolist()
+        cv2.arrowedLine(picture, (columns // 2, rows - 1), tuple(tip), _WAY, 2 * thickness, cv2.LINE_AA)
+    elif way.direction:  # a turn on the spot, to a way that may be out of view
+        start, end = ((round(columns * (0.5 + turn / 180)), rows * 7 // 8) for turn in (0, way.direction))
+        cv2.arrowedLine(picture, start, end, _WAY, 2 * thickness, cv2.LINE_AA)
 
 
 def _pixels(picture: np.ndarray, survey: Survey, polar: np.ndarray) -> np.ndarray:

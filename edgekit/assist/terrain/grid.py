@@ -19,16 +19,14 @@ class Grid:
     def __init__(self, camera: Camera) -> None:
         self.source = camera
         scale = min(1.0, math.sqrt(_CELLS / (camera.size[0] * camera.size[1])))
-        self.shape = rows, columns = (
-            max(1, round(camera.size[0] * scale)),
-            max(1, round(camera.size[1] * scale)),
-        )
+        rows, columns = (max(1, round(count * scale)) for count in camera.size)
+        self.shape = rows, columns
         self.camera = small = camera.resized(self.shape)
         v, u = np.mgrid[:rows, :columns]
         rays = [(u - small.cx) / small.fx, (v - small.cy) / small.fy, np.ones(self.shape)]
-        self.rays = np.array(rays, np.float32).reshape(
-            3, -1
-        )  # in the camera frame, one step to a metre of depth
+        # In the camera frame, one step to a metre of depth.
+        self.rays = np.array(rays, np.float32).reshape(3, -1)
+        self.outward = np.linspace(-1, 1, columns, dtype=np.float32) ** 6  # 1 at the sides, soon 0 within
 
     def cells(self, pixels: int) -> float:
         """As many cells as cover the share of the view that `pixels` do in the paper."""

@@ -15,9 +15,10 @@ GROUND, ROAD, STAIRS, WATER, OTHER, UPRIGHT, PERSON, VEHICLE = range(8)
 
 _RAMP = 0.12  # the steepest slope that is still ground
 _RAMPS_WITHIN = 5.0  # metres; farther off, depth is too noisy to tell a ramp from a wall
+_WARP = 0.03  # metres by which a stereo camera bends the floor at the sides of its view
 _HORIZON = 12.0
 _NEIGHBOURS = 25, 9  # columns and rows
-_STRIDE = 3  # rows between the two cells whose heights make a step
+_STRIDE = 0.025  # radians between the two cells whose heights make a step
 
 
 class Survey:
@@ -40,8 +41,9 @@ class Survey:
 
     def traversable(self) -> np.ndarray:
         """The cells that show walkable ground. One without depth is as flat as most of its neighbours."""
-        around = cv2.blur(self.flat.astype(np.float32) - self.uneven, _NEIGHBOURS)
-        flat = np.where(self.seen, self.flat, (around > 0) & (self.floor < _HORIZON))
+        uneven = self._with_feet()
+        around = cv2.blur(self.seen.astype(np.float32) - 2 * uneven, _NEIGHBOURS)
+        flat = np.where(self.seen, ~uneven, (around > 0) & (self.floor < _HORIZON))
         return np.asarray(flat & ((self.kinds <= ROAD) | (self.kinds >= UPRIGHT)))
 
     def obstacles(self, within: float) -> np.ndarray:
@@ -49,13 +51,23 @@ class Survey:
         named = np.isin(self.kinds, (STAIRS, WATER, PERSON, VEHICLE))
         return np.asarray(self.seen & (self.depth < within) & ~named & ~self.traversable())
 
+    def _with_feet(self) -> np.ndarray:
+        """The uneven cells, and under them the foot of a wall or a cone, which is too low to be one."""
+        ahead, uneven = self.depth * self.forward, self.uneven.copy()
+        rise = self.heights[:-1] - self.heights[1:]
+        upright = self.seen[1:] & (self.heights[1:] > 0) & (rise > _RAMP * np.abs(ahead[:-1] - ahead[1:]))
+        for row, climbs in enumerate(upright):
+            uneven[row + 1] |= uneven[row] & climbs
+        return uneven
+
     def _uneven(self, step: float) -> np.ndarray:
         """Off the plane by more than the sensor's noise, and not by way of a gentle ramp."""
-        noise = self.depth * min(0.03, max(0.006, 3.5 * self.plane.noise))
+        noise = self.depth * min(0.03, max(0.006, 3.5 * self.plane.noise)) + _WARP * self.grid.outward
         excess = np.abs(self.heights) - noise - step
         ahead = self.depth * self.forward
         steep = (excess > _RAMP * (ahead - self.nearest)) | (ahead > _RAMPS_WITHIN)
-        far, near = slice(None, -_STRIDE), slice(_STRIDE, None)
+        rows = max(1, round(_STRIDE * self.grid.camera.fy))
+        far, near = slice(None, -rows), slice(rows, None)
         rise = np.abs(self.heights[far] - self.heights[near]) - _RAMP * np.abs(ahead[far] - ahead[near])
         both = self.seen[far] & self.seen[near]
         steps = both & (rise > 0.5 * (step + noise[far])) & (excess[far] > 0)

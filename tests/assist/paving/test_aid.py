@@ -60,6 +60,18 @@ def test_the_end_is_told_with_its_turns_but_a_short_gap_is_none(more, words):
     assert not end or end.distance == pytest.approx(3, abs=0.15)
 
 
+def test_a_dog_leg_is_followed_from_its_near_arm_and_an_estimated_distance_is_said_to_be_rough():
+    arms = (PAVING, -0.15, 0.15, 0, 2.6), (PAVING, 0, 1.2, 2.3, 2.6), (PAVING, 0.9, 1.2, 2.5, 30)
+    events = told(ground(*arms), pitch=None)
+    assert events["steer"].details["offset"] == pytest.approx(0, abs=0.05)
+    assert events["end"].say == "Path turns right, 12 o'clock, about 3 metres"
+
+
+def test_a_crossing_that_leaves_the_view_at_its_side_is_headed_along_its_length():
+    crossing = told(ground((ZEBRA, -0.5, 12, 3.5, 5.5), yaw=15))["crossing"]
+    assert crossing.details["heading"] == pytest.approx(75, abs=3)
+
+
 def test_warning_tiles_are_no_path():
     events = told(ground((PAVING, 0.3, 1.2, 2, 2.6)))
     assert events["steer"].details["command"] == "lost"

@@ -41,7 +41,8 @@ def test_the_way_and_the_clarinet_lead_round_an_obstacle(side, seen_by_network):
 
 
 @pytest.mark.parametrize(
-    ("kind", "cause"), [(Kind.WATER, "water"), (Kind.OBSTACLE, "obstacle"), (Kind.WALL, None)]
+    ("kind", "cause"),
+    [(Kind.WATER, "water"), (Kind.OBSTACLE, "obstacle"), (Kind.WALL, None), (Kind.SKY, None)],
 )
 def test_flat_ground_is_barred_by_its_class_unless_that_class_cannot_be_flat(kind, cause):
     view = view_of(puddles=(Body(0, 3.5, (2, 1, 0), False, Kind.WATER),))
@@ -111,6 +112,7 @@ def test_one_stands_still_for_an_oncoming_vehicle_but_not_for_a_parked_one():
     stop = next(events["path"] for _, events in coming if not events["path"].details["pace"])
     assert stop.distance > 3
     assert stop.say.startswith("Stop: vehicle")
+    assert ("Turn" in stop.say) == (abs(stop.bearing) > 8)
 
 
 def test_missing_depth_ahead_is_never_clear():

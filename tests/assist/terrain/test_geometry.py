@@ -6,7 +6,7 @@ import pytest
 
 from edgekit.assist.observation import Camera
 from edgekit.assist.terrain.grid import Grid, despeckle
-from edgekit.data.scenes.walks import Body, Kind, Rig
+from edgekit.data.scenes.walks import Body, Kind, Noise, Rig
 from tests.assist.terrain.views import EXACT, terrain, told, view_of
 
 
@@ -50,3 +50,11 @@ def test_a_ramp_is_ground():
     rising = (1.4 + 0.08 * 2.5) / (0.08 * rays[1] - rays[2])  # 8% from 2.5 m on
     depth = np.where((rising > 0) & (rising < view.depth), rising, view.depth).astype(np.float32)
     assert told(view, depth=depth)["path"].distance > 4.8
+
+
+def test_a_cone_is_seen_down_to_its_foot_from_a_low_camera_with_a_long_lens():
+    rig = Rig(size=(180, 320), fov=0.87, height=0.35, pitch=0.12, sway=0, noise=Noise(holes=0, speckles=0))
+    view, aid = view_of(rig, bodies=(Body(0, 2.5, (0.1, 0.1, 0.15)),)), terrain()
+    path = told(view, aid, mask=np.full_like(view.mask, Kind.GROUND))["path"]
+    assert path.distance == pytest.approx(2.45, abs=0.1)
+    assert aid.survey.obstacles(5)[aid.survey.grid.sample(view.truth.body) == 0].mean() > 0.75
