@@ -52,7 +52,7 @@ class Compared(FarFieldModel):
     def _in_perspective(self, level, labels, time):
         blocks = describe(level.image)
         descriptors = blocks.reshape(-1, blocks.shape[2])
-        allowed = whole_blocks((labels == GROUND).view(np.uint8))
+        allowed = whole_blocks(labels, GROUND)
         self.perspective.learn(descriptors[sample_blocks(level.image, allowed)], time)
         return -STEEPNESS * self.perspective.distances(descriptors).reshape(blocks.shape[:2])
 

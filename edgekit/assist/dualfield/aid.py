@@ -9,7 +9,7 @@ from edgekit.assist.dualfield import drawing, fuzzy, messages
 from edgekit.assist.dualfield.farfield import FarField, FarFieldModel
 from edgekit.assist.dualfield.fusion import SensingMap, Way
 from edgekit.assist.dualfield.gaps import check_scan, find_gaps, reported
-from edgekit.assist.dualfield.geometry import nearest
+from edgekit.assist.dualfield.geometry import distances, nearest
 from edgekit.assist.dualfield.ground import Beams, GroundFinder
 from edgekit.assist.dualfield.kinds import Thing, classify, find_profiles
 from edgekit.assist.dualfield.memory import Memory
@@ -19,7 +19,7 @@ from edgekit.assist.dualfield.scanner import REACHES, SENSORS, Scanner
 from edgekit.assist.dualfield.snapshot import snapshot
 from edgekit.assist.dualfield.steps import StepWatch
 from edgekit.assist.dualfield.views import level_view, top_view
-from edgekit.assist.events import CAUTION, CLEAR, DANGER, UNKNOWN, Event, Unknown, clock
+from edgekit.assist.events import CAUTION, CLEAR, DANGER, UNKNOWN, Event, Unknown
 from edgekit.assist.observation import Observation
 from edgekit.assist.phrases import Phrases, metres
 from edgekit.assist.sound import Cue, GuidanceSound, Target
@@ -47,6 +47,11 @@ class Reading(NamedTuple):
     grid: SensingMap
     way: Way
     road: Road
+
+    @property
+    def blocked(self) -> bool:
+        """Whether the path straight ahead ends within the near field."""
+        return self.way.ahead < min(_OPEN * self.grid.reach, 4.0)
 
 
 class DualField(Aid):
@@ -124,7 +129,8 @@ class DualField(Aid):
     def _events(self, reading: Reading, time: float) -> List[Event]:
         way, road, gaps = reading.way, reading.road, np.degrees(reported(reading.gaps))
         danger, step = fuzzy.user_danger(way.bearing, way.ahead), self._steps.ahead
-        is_open = way.ahead >= min(_OPEN * reading.grid.reach, 4.0) and not len(gaps) and not step
+        touching = (distances(self._memory.points) < self.settings.width / 2).any()
+        is_open = not (reading.blocked or len(gaps) or step or touching)
         state = DANGER if way.ahead < _COLLISION else CLEAR if is_open and danger < _ALERT else CAUTION
         events = [self._direction(reading, state, danger, time)]
         if danger >= _ALERT or state == DANGER:
@@ -151,7 +157,7 @@ class DualField(Aid):
 
     def _direction(self, reading: Reading, state: str, danger: float, time: float) -> Event:
         way = reading.way
-        words = f"Go {clock(way.bearing)} o'clock." if way.free >= _COLLISION else "Stop."
+        words = messages.direction(way, reading.blocked) if way.free >= _COLLISION else "Stop."
         say = self._phrases.due("direction", words, time, words, urgent=way.free < _COLLISION)
         fields = "dual" if reading.grid.far_field else "near"
         details = {
@@ -164,7 +170,7 @@ class DualField(Aid):
 
 
 def _nearest_object(closest: Target, things: List[Thing], state: str) -> Event:
-    """For a beeper, or a row of tactile units from left to right. It lists every object that the scan meets."""
+    """For a beeper, or a row of tactile units from left to right. It lists the objects in the scan."""
     keys = ("kind", "bearing", "distance", "width", "height")
     details = {
         "unit": int(np.clip((closest.bearing + 60) / 120 * _TACTILE_UNITS, 0, _TACTILE_UNITS - 1)),

@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 
 from edgekit.assist.dualfield.descriptors import CELL, describe, whole_blocks
-from edgekit.assist.dualfield.ground import GROUND, OBJECT
+from edgekit.assist.dualfield.ground import GROUND
 from edgekit.assist.dualfield.prototype import Prototype, sample_blocks
 from edgekit.assist.dualfield.spatial import UNIT, SpatialContext
-from edgekit.assist.dualfield.views import TOP_SHAPE, pixel_grid, top_view
+from edgekit.assist.dualfield.views import TOP_SHAPE, pixel_grid, top_labels
 
 Stage = Callable[[str], ContextManager[None]]
 
@@ -37,12 +37,10 @@ class CrossField:
             descriptors = blocks.reshape(-1, blocks.shape[2])
         if learn:
             with self._stage("appearance updating"):
-                ground = top_view((labels == GROUND).view(np.uint8))
-                self.prototype.learn(descriptors[sample_blocks(top, whole_blocks(ground))], time)
+                labels = top_labels(labels)
+                self.prototype.learn(descriptors[sample_blocks(top, whole_blocks(labels, GROUND))], time)
             with self._stage("spatial updating"):
-                standing = top_view((labels == OBJECT).view(np.uint8))
-                units = (ground * GROUND + standing * OBJECT)[UNIT // 2 :: UNIT, UNIT // 2 :: UNIT]
-                self.context.learn(units[-_NEAR_UNITS:])
+                self.context.learn(labels[UNIT // 2 :: UNIT, UNIT // 2 :: UNIT][-_NEAR_UNITS:])
         with self._stage("appearance matching"):
             distances = self.prototype.distances(descriptors).reshape(blocks.shape[:2])
             columns, rows = _UNITS_IN_BLOCKS

@@ -79,9 +79,9 @@ def describe(image: np.ndarray) -> np.ndarray:
     return np.dstack([*_corners(texture), colour])
 
 
-def whole_blocks(mask: np.ndarray) -> np.ndarray:
-    """Which blocks lie wholly on a uint8 mask's ones."""
-    cells = _cells(cv2.compare(mask, 1, cv2.CMP_EQ)) > 250
+def whole_blocks(labels: np.ndarray, label: int) -> np.ndarray:
+    """Which blocks lie wholly on that label."""
+    cells = _cells(cv2.compare(labels, label, cv2.CMP_EQ)) > 250
     return np.asarray(np.logical_and.reduce(_corners(cells)))
 
 

@@ -19,7 +19,7 @@ _WHITE = (255, 255, 255)
 
 
 def draw(picture: np.ndarray, reading: "Reading") -> None:
-    """The map's ground in green and objects in red, the scan, each object's type, the way, and the map itself."""
+    """The map's ground in green and objects in red, the scan, the objects' types, the way, and the map."""
     beams, cells, cell = reading.beams, reading.grid.cells, reading.grid.cell
     thickness = max(1, picture.shape[0] // 240)
     plane = np.array([[0, -1, WALKER[1]], [-1, 0, WALKER[0]], [0, 0, 0]]) * cell

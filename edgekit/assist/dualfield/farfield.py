@@ -1,5 +1,6 @@
 """The far field: the paper's cross-field model and the other cues, weighed into odds of ground."""
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -13,6 +14,8 @@ from edgekit.assist.dualfield.views import Level, in_top, pixel_grid, under_leve
 # For equation 11 and then each of `cues.CUES`. `python -m benchmarks.dualfield fit` finds them.
 WEIGHTS = np.array([0.56, 0.67, -0.57, 1.11, 2.05, -3.03], np.float32)
 BIAS = -0.56
+
+_KEY_FRAME_S = 0.15  # a faster camera shows nothing new to learn from in between
 
 _COLUMNS, _ROWS = pixel_grid(FAN_SHAPE)
 _FAN_IN_UNITS = [
@@ -35,13 +38,15 @@ class FarField(NamedTuple):
 class FarFieldModel:
     def __init__(self, stage: Stage) -> None:
         self.cross_field, self._cues, self._stage = CrossField(stage), Cues(), stage
-        self.learning = True
+        self.learning, self._learned = True, -math.inf
 
     def interpret(self, level: Level, top: np.ndarray, labels: np.ndarray, time: float) -> FarField:
         """`labels` are the near field's, in the level view."""
-        match = self.cross_field.match(top, labels, time, self.learning)
+        learn = self.learning and abs(time - self._learned) >= _KEY_FRAME_S
+        self._learned = time if learn else self._learned
+        match = self.cross_field.match(top, labels, time, learn)
         with self._stage("new-ground cues"):
-            cues = self._cues.measure(level, labels, time, self.learning)
+            cues = self._cues.measure(level, labels, time, learn)
             evidence = np.concatenate([np.log(units_on_fan(match.joint) + 0.01)[None], cues])
             odds = along_columns(np.tensordot(WEIGHTS, evidence, 1) + np.float32(BIAS))
         return FarField(odds, level.seen[2 * FAN.start : 2 * FAN.stop : 2, ::2] > 0, evidence, match)

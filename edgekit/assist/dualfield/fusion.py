@@ -33,7 +33,7 @@ _RAY_CELLS = np.ravel_multi_index(
     SHAPE,
     mode="clip",
 )
-# The share of a ray's view that another gains. Its flat top leaves room to pass wide of what borders the view.
+# The share of a ray's view that another gains. Its flat top leaves room to pass wide of the view's edge.
 _BESIDE = np.exp(-np.square((RAYS[:, None] - RAYS) / 0.7))
 _WHOLE = 0.85  # of the reach is the whole near field, whatever the sway
 _FAR_WORTH = 0.25  # of a metre that only the camera vouches for, beside one that the laser does
@@ -71,8 +71,8 @@ class SensingMap:
         """Fill in what lies beyond the laser, unless it reads as object just beyond the ground line."""
         labels = np.where(far.odds > 0, np.uint8(GROUND), np.uint8(OBJECT)) * far.seen
         labels = cv2.remap(labels, _ON_FAN[0], _ON_FAN[1], cv2.INTER_NEAREST) * _FAR
-        line = self._beams.points[self._beams.labels == GROUND, 1] / self.reach
-        columns = np.isin(np.rint(_LEFT[0] * CELLS_PER_REACH), np.rint(line * CELLS_PER_REACH))
+        line = self._places(self._beams.points[self._beams.labels == GROUND])[:, 0]
+        columns = np.bincount(line[(line >= 0) & (line < SHAPE[1])], minlength=SHAPE[1]) > 0
         watched = labels[(_AHEAD[:, 0] >= _WATCHED[0]) & (_AHEAD[:, 0] <= _WATCHED[1])][:, columns]
         self.far_field = bool(np.count_nonzero(watched == OBJECT) < _FAILED * np.count_nonzero(watched))
         if self.far_field:
@@ -118,7 +118,7 @@ class SensingMap:
         """The rays that lie within the scan, and a walker's half width from every gap at half the reach."""
         margin, every = math.atan2(half_width, self.reach / 2), bearings(self._beams.aims)
         in_gap = (RAYS[:, None] > self._gaps[:, 0] - margin) & (RAYS[:, None] < self._gaps[:, 1] + margin)
-        return np.asarray((RAYS >= every[0] - 0.01) & (RAYS <= every[-1] + 0.01) & ~in_gap.any(axis=1))
+        return np.asarray((every[0] - 0.01 <= RAYS) & (every[-1] + 0.01 >= RAYS) & ~in_gap.any(axis=1))
 
     def _places(self, points: np.ndarray) -> np.ndarray:
         """[n, 2] columns and rows."""

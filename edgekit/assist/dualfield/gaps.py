@@ -14,7 +14,7 @@ _MOST_MISSING = 0.25
 
 
 def find_gaps(beams: Beams) -> np.ndarray:
-    """[n, 2]: the bearings between which each gap lies. Any scanner drops a few beams, so those are bridged."""
+    """[n, 2]: the bearings between which each gap lies. The few beams that any scanner drops are bridged."""
     every = bearings(beams.aims)
     if len(every) < 2:
         return np.array([[-_REPORTED, _REPORTED]])

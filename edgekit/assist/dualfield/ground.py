@@ -7,6 +7,7 @@ gives the camera's pitch and roll in this frame.
 from math import radians
 from typing import NamedTuple, Optional
 
+import cv2
 import numpy as np
 
 from edgekit.assist.dualfield.geometry import bearings, distances, mounted, to_body
@@ -99,8 +100,7 @@ def _labels(points: np.ndarray, returned: np.ndarray) -> np.ndarray:
     noise = 1.48 * np.median(np.abs(height[returned & (np.abs(height) < _MOST_TOLERANCE)]))
     # The line is least certain at its far ends, where a small roll lifts it most.
     tolerance = np.clip(3.5 * noise, _TOLERANCE, _MOST_TOLERANCE) + 0.01 * np.abs(points[:, 1])
-    padded = np.pad(height, 1, "edge")
-    smooth = np.median([padded[:-2], height, padded[2:]], axis=0)
+    smooth = cv2.medianBlur(height.astype(np.float32)[None], 3)[0]
     labels = np.full(len(points), GROUND, np.uint8)
     # A lone return counts only if it stands well clear of the noise, as a thin pole's does.
     labels[(np.minimum(smooth, height) > tolerance) | (height > 3 * tolerance)] = OBJECT

@@ -12,15 +12,15 @@ from edgekit.assist.dualfield.ground import DROP, OBJECT, Beams
 from edgekit.assist.dualfield.profiles import separate
 
 # The mean and deviation of five features: the logarithms of width and height in metres, the cosine between
-# the profile and the line of walking, how many of its two ends stand free, and whether it is under the ground.
+# the profile and the line of walking, how many of its ends stand free, and whether it is under the ground.
 _ANY, _ABOVE = (0.0, 1e3), (0.0, 0.1)
 _PROTOTYPES = {
-    "pole": ((math.log(0.18), 0.5), (math.log(1.4), 0.8), _ANY, (1.7, 0.7), _ABOVE),
-    "block": ((math.log(0.55), 0.45), (math.log(0.6), 0.6), _ANY, (1.5, 0.7), _ABOVE),
+    "pole": ((math.log(0.2), 0.5), (math.log(1.6), 0.8), _ANY, (1.7, 0.7), _ABOVE),
+    "block": ((math.log(0.65), 0.45), (math.log(0.6), 0.7), _ANY, (1.5, 0.7), _ABOVE),
     "person": ((math.log(0.48), 0.28), (math.log(1.7), 0.15), _ANY, (2.0, 0.35), _ABOVE),
-    "barrier": ((math.log(1.8), 0.5), (math.log(1.0), 0.7), (0.2, 0.45), _ANY, _ABOVE),
+    "barrier": ((math.log(1.8), 0.4), (math.log(1.0), 0.7), (0.2, 0.45), _ANY, _ABOVE),
     "wall": ((math.log(2.5), 0.9), (math.log(2.0), 0.8), (0.85, 0.4), (0.0, 0.7), _ABOVE),
-    "step": ((math.log(2.0), 0.7), (math.log(0.14), 0.4), _ANY, _ANY, _ABOVE),
+    "step": ((math.log(2.5), 0.6), (math.log(0.14), 0.4), _ANY, _ANY, _ABOVE),
     "drop": (_ANY, _ANY, _ANY, _ANY, (1.0, 0.1)),
 }
 KINDS = tuple(_PROTOTYPES)
@@ -76,8 +76,8 @@ def _thing(beams: Beams, profile: np.ndarray, image: np.ndarray) -> Thing:
 
 def _stands_free(beams: Beams, end: int, side: int) -> int:
     """1 if the beams just past a profile's end reach well beyond it."""
-    beside = np.clip(end + side * np.arange(1, 4), 0, len(beams.points) - 1)
-    return int(distances(beams.points[beside]).min() > distances(beams.points[end]) + 0.25)
+    ranges = distances(beams.points.take(end + side * np.arange(4), axis=0, mode="clip"))
+    return int(ranges[1:].min() > ranges[0] + 0.25)
 
 
 def _height(points: np.ndarray, width: float, beams: Beams, image: np.ndarray) -> Tuple[float, bool]:
@@ -93,17 +93,26 @@ def _height(points: np.ndarray, width: float, beams: Beams, image: np.ndarray) -
     if width < _WIDE:  # its outline is square to the line of sight, whichever way its face is turned
         right = np.array([middle[1], -middle[0], 0]) / distances(middle)
         across = right * (abs(across @ right) + 0.03)
-    # Twelve columns, of which the object fills the middle eight, and rows upward from the ground.
-    plane = np.column_stack([across / 8, (0, 0, _ROW), middle - across * 5.5 / 8 + (0, 0, _ROW / 2)])
-    patch = log_colour(warp(image, homography(beams.camera, plane), (_ROWS, 12))) * _CHANNELS
+    # The object fills the middle 16 of 24 columns, and rows go upward from the ground.
+    plane = np.column_stack([across / 16, (0, 0, _ROW), middle - across * 11.5 / 16 + (0, 0, _ROW / 2)])
+    patch = log_colour(warp(image, homography(beams.camera, plane), (_ROWS, 24))) * _CHANNELS
     if width < _WIDE:
-        sides = np.abs(cv2.blur(patch[:, [3, 8]] - patch[:, [0, 11]], (1, 3))).sum(axis=2)
-        support = np.minimum(np.sqrt(sides.prod(axis=1)) / (0.15 * LOG_STEPS), 2) - 1
+        support = _side_edges(patch)
     else:
-        face = patch[:, 2:10].mean(axis=1)
-        own = np.median(face[: int(np.median(shown[:, 2]) / _ROW) + 1], axis=0)
+        face = patch[:, 4:20].mean(axis=1)
+        own = face[: int(shown[:, 2].mean() / _ROW) + 1].mean(axis=0)
         support = 1 - np.minimum(np.abs(face - own).sum(axis=1) / (0.3 * LOG_STEPS), 2)
     in_view = in_picture(beams.camera, pixels_of(beams.camera, middle + _UPWARD))
     first = min(int(hit / _ROW), _ROWS - 1)
-    top = first + int(np.pad(np.cumsum((support * in_view)[first:]), (1, 0)).argmax())
+    top = first + int(np.concatenate([[0], np.cumsum((support * in_view)[first:])]).argmax())
     return max(top * _ROW, hit), bool(in_view[min(top + 1, _ROWS - 1)])
+
+
+def _side_edges(patch: np.ndarray) -> np.ndarray:
+    """For each row, above 0 if an upright edge runs through it at both of the object's sides.
+
+    A missing edge outweighs a present one, so that clutter behind the object does not add to its height.
+    """
+    edges = np.abs(cv2.blur(patch[:, 2:] - patch[:, :-2], (1, 3))).sum(axis=2)
+    left, right = edges[:, 1:6].max(axis=1), edges[:, -6:-1].max(axis=1)
+    return np.asarray(np.minimum(np.minimum(left, right) / (0.25 * LOG_STEPS) - 1, 0.3))

@@ -15,7 +15,8 @@ _CELL = 0.1  # metres; one return is kept in each
 _BEHIND = -0.3
 _UNSEEN_S = 8.0  # a return that the camera cannot confirm is kept so long
 _UNLIKE = 0.4 * LOG_STEPS
-_ASIDE = np.array([0, -0.08, 0.08, -0.16, 0.16])[:, None, None] * (0, 1, 0)  # allows for the odometer's error
+# Where a return is looked for. What stands above the ground seems to pass faster, so the odometer overshoots.
+_AROUND = np.array([(0, y, 0) for y in (0, -0.08, 0.08, -0.16, 0.16)] + [(0.2, 0, 0), (0.4, 0, 0)])[:, None]
 _ON_FACE = (1, 1, 0.6)  # under the return, which may be at the very top of its object
 
 
@@ -39,7 +40,7 @@ class Memory:
         self._keep(np.unique(cells, return_index=True)[1])
 
     def _still_there(self, beams: Beams, image: np.ndarray, time: float) -> np.ndarray:
-        colours, visible = _colours_at(self.points * _ON_FACE + _ASIDE, beams, image)
+        colours, visible = _colours_at(self.points * _ON_FACE + _AROUND, beams, image)
         checked = visible.all(axis=0) & np.isfinite(self._colours[:, 0])
         change = np.nan_to_num(np.abs(colours - self._colours)) @ np.array([1, 1, 0.5], np.float32)
         alike = change.min(axis=0) < _UNLIKE

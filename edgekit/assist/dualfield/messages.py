@@ -3,6 +3,7 @@
 import math
 from typing import List, Optional, Set, Tuple
 
+from edgekit.assist.dualfield.fusion import Way
 from edgekit.assist.dualfield.fuzzy import HIGH, LOW, MEDIUM, Grade, grade
 from edgekit.assist.dualfield.road import Road
 from edgekit.assist.events import clock
@@ -16,6 +17,14 @@ _DOMINANT = {"vertical": "vertical objects", "lateral": "lateral objects", "pers
 _SALIENCY = (LOW, MEDIUM, HIGH), (MEDIUM, HIGH, LOW), (HIGH, MEDIUM, LOW)
 _PASSED_OVER = 1.5  # levels of saliency gained by a topic that was left out of the last set
 _SENTENCE_S = 2.5
+
+
+def direction(way: Way, blocked: bool) -> str:
+    """`blocked` says that something is in the way straight ahead, where a plain "12 o'clock" would lead."""
+    hour = clock(way.bearing)
+    if hour == 12 and blocked and way.bearing:
+        return f"Go 12 o'clock, slightly {'right' if way.bearing > 0 else 'left'}."
+    return f"Go {hour} o'clock."
 
 
 def period(difficulty: float) -> float:

@@ -24,6 +24,7 @@ _FEET = float(_WALKER[0]), float(_WALKER[1]) - (views.TOP_SHAPE[0] - _NEAR_ROWS)
 _FASTEST = 2.5  # metres a second
 _KEY_EVERY_S, _LONGEST_S = 0.18, 1.0
 _LEAST_LIKENESS = 0.3
+_GRAIN = 4  # levels of contrast; with more, one object's edges would outvote the ground
 
 
 class Motion(NamedTuple):
@@ -45,7 +46,7 @@ class _Key(NamedTuple):
 
 
 class Odometer:
-    """Frames are matched with one a fifth of a second old, since a faster camera's steps are under a pixel."""
+    """Frames are matched with one a fifth of a second old, since shorter steps are under a pixel."""
 
     def __init__(self) -> None:
         self._key: Optional[_Key] = None
@@ -55,7 +56,8 @@ class Odometer:
     def update(self, level: np.ndarray, top: np.ndarray, reach: float, time: float) -> Motion:
         ground = log_gray(top[-_NEAR_ROWS:]).astype(np.float32)
         panorama = log_gray(cv2.remap(level, _PANORAMA[0].copy(), _PANORAMA[1].copy(), cv2.INTER_LINEAR))
-        now, key = _Key(time, panorama, ground - cv2.blur(ground, (15, 15))), self._key
+        grain = np.clip(ground - cv2.blur(ground, (15, 15)), -_GRAIN, _GRAIN)
+        now, key = _Key(time, panorama, grain), self._key
         if key is None or not 0 <= time - key.time <= _LONGEST_S:
             self._key, self._since_key = now, np.eye(3)
             return Motion()

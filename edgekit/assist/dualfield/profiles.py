@@ -13,7 +13,8 @@ from edgekit.assist.dualfield.geometry import distances
 _BANDWIDTH = 0.2  # metres
 _SCOUT_SPACING = 0.2
 _STEPS = 5
-_STRAIGHT = 0.06  # the scatter about one line at which two touching profiles are still one wall
+_JOINT = 0.3  # metres to either side of where two profiles meet
+_STRAIGHT = 0.04  # the scatter about one line at which two touching profiles are still one wall
 
 
 def separate(points: np.ndarray) -> List[np.ndarray]:
@@ -41,19 +42,19 @@ def _kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _join_walls(flat: np.ndarray, profiles: List[np.ndarray]) -> List[np.ndarray]:
-    """The density along a wall is level, so it has peaks anywhere. Pieces in one line are one profile."""
+    """The density along a wall is level, so it has peaks anywhere. Pieces that meet in line are one."""
     joined = profiles[:1]
     for profile in profiles[1:]:
         both = np.concatenate([joined[-1], profile])
-        touching = distances(flat[joined[-1][-1]] - flat[profile[0]]) < 1.5 * _BANDWIDTH
-        if touching and scatter(flat[both]) < _STRAIGHT:
+        apart = distances(flat[both] - flat[profile[0]])
+        if apart[len(joined[-1]) - 1] < _JOINT and _scatter(flat[both[apart < _JOINT]]) < _STRAIGHT:
             joined[-1] = both
         else:
             joined.append(profile)
     return joined
 
 
-def scatter(flat: np.ndarray) -> float:
+def _scatter(flat: np.ndarray) -> float:
     """The root mean square distance of points from their best line."""
     centred = flat - flat.sum(axis=0) / len(flat)
     (xx, xy), (_, yy) = (centred.T @ centred / len(flat)).tolist()

@@ -20,7 +20,7 @@ class Road(NamedTuple):
     difficulty: float  # ψ, in percent
     width: float  # ω, in metres
     turn: float  # θ, in degrees to the right
-    crowding: float  # ρ, from 0 to 1
+    crowding: float  # rho, from 0 to 1
     dominance: float  # η, from 0 to 1
     dominant: Optional[str]  # "vertical", "lateral" or "person"
 

@@ -103,7 +103,8 @@ def _real(scan: Scan, observation: Observation) -> Mounted:
     if not REACHES[0] <= reach <= REACHES[1]:
         meets = f"meets it {reach:.1f} m ahead" if 0 < reach < 1e3 else "never meets it"
         raise InputError(
-            f"The laser must be tilted down to meet the ground {REACHES[0]:g} to {REACHES[1]:g} m ahead, but as "
-            f"calibrated it {meets}. Check laser_height and laser_pitch (degrees, positive looks down)."
+            f"The laser must be tilted down to meet the ground {REACHES[0]:g} to {REACHES[1]:g} m ahead, "
+            f"but as calibrated it {meets}. "
+            "Check laser_height and laser_pitch (degrees, positive looks down)."
         )
     return Mounted(Scan(np.asarray(scan.angles, float), np.asarray(scan.ranges, float)), laser, camera, reach)

@@ -36,7 +36,7 @@ def snapshot(beams: Beams, remembered: np.ndarray, level: Level, reach: float) -
     free_from = np.maximum(
         cv2.dilate(free_from[None], _MARGIN), cv2.dilate(hidden[None], _MARGIN, iterations=4)
     )
-    labels[_ROWS >= free_from] = GROUND
+    labels[free_from <= _ROWS] = GROUND
     standing = covered & (kinds[nearest] == OBJECT)
-    labels[(_ROWS >= top) & (_ROWS <= np.where(standing, foot, -1).astype(np.int16))] = OBJECT
+    labels[(top <= _ROWS) & (np.where(standing, foot, -1).astype(np.int16) >= _ROWS)] = OBJECT
     return np.asarray(labels * level.seen)

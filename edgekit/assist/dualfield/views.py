@@ -71,5 +71,10 @@ _TOP_TABLE = cv2.convertMaps(*in_level(*under_top(*pixel_grid(TOP_SHAPE))), cv2.
 
 
 def top_view(level: np.ndarray) -> np.ndarray:
-    """Any picture of the level view's shape, seen from above. It is 0 outside that view."""
+    """The level view, seen from above. It is 0 outside that view."""
     return cv2.remap(level, _TOP_TABLE[0], _TOP_TABLE[1], cv2.INTER_LINEAR)
+
+
+def top_labels(labels: np.ndarray) -> np.ndarray:
+    """The same for labels, which must not be blended."""
+    return cv2.remap(labels, _TOP_TABLE[0], _TOP_TABLE[1], cv2.INTER_NEAREST)
