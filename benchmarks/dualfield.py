@@ -51,12 +51,12 @@ def with_laser(view):
 
 
 def far_field(tuning):
-    """One pass over the walks gives the ROC, the accuracy through changes of ground, and the object types."""
-    frames, changes, types, unknown = [], defaultdict(list), Counter(), 0
+    """One pass gives the ROC, the accuracy through changes of ground, and the object types."""
+    frames, changes, types, told = [], defaultdict(list), Counter(), Counter()
     for seed in TUNING_SEEDS if tuning else walks.FAR_FIELD_SEEDS:
         aid, course = models.compared_aid(), walks.open_course(seed)
         for view in stroll(course, walks.RIG):
-            aid.step(with_laser(view))
+            events = aid.step(with_laser(view))
             if view.time < walks.WARM_UP_S:
                 continue
             pixels, _, ground = (values[::3] for values in walks.far_field_truth(view))
@@ -64,9 +64,11 @@ def far_field(tuning):
             frames.append((seed, scores, ground))
             for stretch in course.way.stretches[1:]:
                 changes[(stretch.y - view.camera.position[1]) // 2].append(_accuracies(scores, ground))
-            unknown += bool(aid.unknown)
+            told.update({event.kind for event in events} | {events[0].details.get("fields")})
             types.update([] if aid.unknown else _typed(aid.reading, view))
-    _roc(f"Far field: {len(frames)} frames, {unknown} of them unknown", frames)
+    _roc(f"Far field: {len(frames)} frames", frames)
+    print(f"Frames unknown: {told['status']}; on the near field alone: {told['near']};", end=" ")
+    print(f"with a false step: {told['step']}.")
     each = [_false_positives([f for f in frames if f[0] == seed]) for seed in sorted({f[0] for f in frames})]
     print("\nedgekit at 96%, walk by walk:", ", ".join(map(percent, each)))
     _through_change(changes, np.array([_accuracies(*frame[1:]) for frame in frames]))
@@ -215,15 +217,16 @@ def _gmrp(folder):
     frames, upright, beams_right = [], [], []
     recording = Recording(folder, camera={"focal": 1367.665, "max_depth": 10})
     for observation, path in zip(recording, sorted((folder / "labels").iterdir()), strict=True):
-        aid, drivable = models.compared_aid(), cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) == 1
+        aid, mask = models.compared_aid(), cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
+        drivable = mask == 1
         aid.step(observation._replace(time=0.0))
         beams = aid.reading.beams
         pixels = _far_pixels(beams.camera, aid.reading.grid.reach)
         frames.append((path, models.pixel_scores(aid, pixels), drivable.take(pixels)))
-        # The masks leave out a road, grass, and paving beyond the depth camera's range, all of which are flat.
+        # The masks leave out a road, grass, and paving beyond the depth's range, all of which are flat.
         rays = beams.camera.rays(pixels % drivable.shape[1], pixels // drivable.shape[1])
         depth = observation.depth.take(pixels)
-        small = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE).take(pixels) == 2
+        small = mask.take(pixels) == 2
         sure = frames[-1][2] | small | ((depth > 0) & (beams.camera.height + depth * rays[:, 2] > 0.1))
         upright.append((path, models.pixel_scores(aid, pixels[sure]), frames[-1][2][sure]))
         places = pixels_of(beams.camera, beams.points)
@@ -238,7 +241,7 @@ def _gmrp(folder):
 
 
 def _camvid(folder):
-    """CamVid has no laser and no calibration. Its true labels stand in for the near field, and give the horizon."""
+    """With no laser and no calibration, the true labels stand in for the near field and give the horizon."""
     frames = []
     for path in sorted((folder / "images" / "test").iterdir()):
         truth = cv2.imread(str(folder / "labels" / "test" / f"{path.stem}.png"), cv2.IMREAD_GRAYSCALE)
@@ -261,7 +264,7 @@ def _camvid(folder):
 
 
 def _kitti(folder):
-    """It has no labels, but the whole cloud gives the distance of the car ahead, of which the aid sees one slice."""
+    """It has no labels, but the whole cloud places the car ahead, of which the aid sees one slice."""
     aid, errors, frames = DualField(), [], 0
     for observation in Recording(folder):
         frames += aid.step(observation)[0].kind == "direction"

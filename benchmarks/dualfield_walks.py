@@ -1,4 +1,4 @@
-"""The walks on which the dual-field aid is scored. They were fixed before it was tuned; tune on seeds 0-999."""
+"""The walks on which the dual-field aid is scored. They were fixed before tuning; tune on seeds 0-999."""
 
 from dataclasses import replace
 from math import atan, copysign, dist, radians

@@ -20,6 +20,7 @@ _WIDEST_HOLE = radians(3.01)
 _CLOSE = radians(0.4)  # a sample this near the plane needs no partner
 _SAME_SURFACE = 1.3  # the greatest ratio of two ranges
 _STEREO_BORDER = radians(3)  # depth bends there, which would read as a step or a drop
+_MOST_HOLES = 0.1  # edges of holes, to a beam
 _SPECKLE = 200  # pixels of a 320x240 frame
 
 
@@ -43,11 +44,16 @@ def cut_points(points: np.ndarray, laser: np.ndarray) -> Scan:
     rows = np.rint(np.arctan2(z, ranges) / (_ELEVATIONS[1] - _ELEVATIONS[0])) + _MIDDLE
     near = np.flatnonzero((rows >= 0) & (rows < len(_ELEVATIONS)) & (np.abs(azimuths) < HALF_VIEW))
     near = near[np.argsort(-ranges[near])]  # of those that share a sample, the nearest is written last
-    angles = np.linspace(-HALF_VIEW, HALF_VIEW, int(np.clip(len(near) // 6, 60, BEAMS)))
-    columns = np.rint((azimuths[near] + HALF_VIEW) / (angles[1] - angles[0]))
-    stack = np.zeros((len(_ELEVATIONS), len(angles)))
-    stack[rows[near].astype(int), columns.astype(int)] = ranges[near]
-    return _between(angles, stack, 0)
+    for beams in (BEAMS, BEAMS // 2, BEAMS // 4, BEAMS // 8):
+        angles, spacing = np.linspace(-HALF_VIEW, HALF_VIEW, beams, retstep=True)
+        columns = np.rint((azimuths[near] + HALF_VIEW) / spacing)
+        stack = np.zeros((len(_ELEVATIONS), beams))
+        stack[rows[near].astype(int), columns.astype(int)] = ranges[near]
+        scan = _between(angles, stack, 0)
+        # Beams finer than the cloud leave holes all along the scan, where a true gap is one hole.
+        if np.count_nonzero(np.diff(np.isnan(scan.ranges))) < _MOST_HOLES * len(scan.ranges):
+            break
+    return scan
 
 
 def _under(picture: np.ndarray, camera: Camera, rays: np.ndarray) -> np.ndarray:

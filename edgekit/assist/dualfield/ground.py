@@ -89,10 +89,11 @@ def _fit(points: np.ndarray, usual: np.ndarray) -> Optional[np.ndarray]:
         # A short line says little of the roll, which the ridge then holds near the calibrated one.
         slope = np.linalg.solve(flat.T @ flat + 0.05 * np.eye(2), flat.T @ points[on_line, 2])
     steps = np.abs(np.diff(points[:, 1]))[on_line[1:] & on_line[:-1]]
-    length = np.minimum(steps, 0.2).sum()
-    if len(flat) < _LEAST_RETURNS or length < _LEAST_GROUND or (np.abs(slope) > _SLOPES.max(axis=0)).any():
-        return None
-    return np.asarray(slope)
+    # Some returns of any scan lie on some line by chance, but not side by side.
+    is_line = (
+        len(steps) >= max(_LEAST_RETURNS, len(flat) / 3) and np.minimum(steps, 0.2).sum() >= _LEAST_GROUND
+    )
+    return np.asarray(slope) if is_line and (np.abs(slope) <= _SLOPES.max(axis=0)).all() else None
 
 
 def _labels(points: np.ndarray, returned: np.ndarray) -> np.ndarray:
