@@ -10,10 +10,10 @@ jobs:
     env:
       EDGEKIT_SOURCE: ${{ vars.EDGEKIT_SOURCE }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version: "3.14"
       - run: pip install "$EDGEKIT_SOURCE"
       - name: Compile, and fail if the accuracy budget is missed
         run: edgekit compile --target jetson-tx1 --max-drop 1 -o build/bundle
@@ -24,7 +24,7 @@ jobs:
         run: |
           SOURCE_DATE_EPOCH=$(git log -1 --format=%ct) edgekit package build/bundle --format tar -o build/overlay.tar
           edgekit verify build/overlay.tar
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: release

@@ -1,7 +1,7 @@
 # Copy to .gitlab-ci.yml in the repository that holds your edgekit.toml.
 # Set the variable EDGEKIT_SOURCE to what pip should install: a wheel's path, or a git URL with a tag.
 release:
-  image: python:3.11
+  image: python:3.14
   before_script:
     - pip install "$EDGEKIT_SOURCE"
   script:

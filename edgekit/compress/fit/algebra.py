@@ -26,7 +26,11 @@ def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     parts = _parts(left.shape[1], left.size * right.shape[2])
     if len(parts) == 1:
         return np.matmul(left, right, out=result)
-    list(each_ahead(lambda rows: np.matmul(left[:, rows], right, out=result[:, rows]), parts))
+
+    def fill(rows: slice) -> None:
+        np.matmul(left[:, rows], right, out=result[:, rows])
+
+    list(each_ahead(fill, parts))
     return result
 
 
