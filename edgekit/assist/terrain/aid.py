@@ -15,7 +15,7 @@ from edgekit.assist.terrain import drawing, survey
 from edgekit.assist.terrain.grid import Grid, despeckle
 from edgekit.assist.terrain.ground import Ground
 from edgekit.assist.terrain.instances import Instance, find_instances
-from edgekit.assist.terrain.line import DROP, REACH, Tracer, road_edge
+from edgekit.assist.terrain.line import BRINK, DROP, REACH, Tracer, road_edge
 from edgekit.assist.terrain.steering import STOP, Steering, Way
 from edgekit.assist.terrain.underfoot import Underfoot
 
@@ -79,9 +79,11 @@ class Terrain(Aid):
             self._follow_stairs(found, view.nearest, observation.time)
         with self.stage("line"):
             line = self._tracer.trace(view, "stairs" in found, observation.time)
-            if self._ground.in_view:
-                drops = line.points[line.causes == DROP, 1]
-                self._ground.at_edge = np.count_nonzero(drops < view.nearest + 1) > grid.shape[1] // 4
+            drops = line.points[line.causes == DROP, 1]
+            if np.count_nonzero(drops < view.nearest + 1) > grid.shape[1] // 8:
+                self._ground.drop_near(observation.time)
+            if self._ground.at_brink:
+                line = line.joined(*BRINK)
         with self.stage("steering"):
             line = self._underfoot.recall(line, view.nearest, observation.time)
             self._way = way = self._steering.choose(line, road_edge(view), observation.time)

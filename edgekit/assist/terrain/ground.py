@@ -19,6 +19,8 @@ _FLIGHT_S = 10.0  # how long the steps that are out of view may take
 _STEEPEST = math.cos(math.radians(70))  # the camera's tilt; beyond it, a floor cannot be told from a wall
 _SAME_HEIGHT = 0.1
 _SAME_TILT = math.cos(math.radians(20))
+_STEADY_TILT, _FIRM = math.cos(math.radians(4)), 0.6  # a sharper tilt needs that share of the near view
+_EDGE_S = 15.0  # how long a near drop is borne in mind while the floor stays in view
 _FOLLOWING = 0.3
 _RELEARN_AFTER_S = 3.0
 # Triples of places in the list of samples. They lean toward its end: the bottom of the view, at the feet.
@@ -46,15 +48,24 @@ class Ground:
 
     def __init__(self) -> None:
         self.plane: Optional[Plane] = None
-        self.at_edge = False  # a drop was near when the floor was last seen
         self.in_view = False
+        self.at_brink = False  # the floor left the view soon after a drop was near
         self.climb = 0  # on stairs: 1 if the floor in view is above the feet, -1 if below
         self.standing = 0.0  # the camera's height above the feet
-        self._stairs = -math.inf  # when they were last near
+        self._stairs = self._drop = -math.inf  # when each was last near
+        self._seen = 0.0  # when the floor was last in view
         self._doubted: Optional[float] = None  # since when another floor has been in view
 
     def stairs_near(self, time: float) -> None:
         self._stairs = time
+
+    def drop_near(self, time: float) -> None:
+        if self.in_view:
+            self._drop = time
+
+    @property
+    def _at_edge(self) -> bool:
+        return self._seen - self._drop < _EDGE_S
 
     def update(self, grid: Grid, depth: np.ndarray, labelled: np.ndarray, time: float) -> Plane:
         known = self.plane or _mounted(grid)
@@ -63,15 +74,16 @@ class Ground:
             self.plane = self._beyond_stairs(found, known)
             return self.plane
         if self.climb:
-            self.climb, self.at_edge = 0, self.climb < 0
+            self.climb, self._drop = 0, self._seen if self.climb < 0 else -math.inf
         if known and self.standing:
             known = known._replace(height=self.standing)
         found = fit_plane(grid, depth, labelled, known, _HEIGHTS)
         self.in_view = found is not None and (known is None or self._believes(found, known, time))
+        self.at_brink = self._at_edge and not self.in_view
         if found and self.in_view:
             drift = found.height - self.standing
             self.standing += drift * (_FOLLOWING if abs(drift) < _SAME_HEIGHT else 1)
-            self.plane, self._doubted = found, None
+            self.plane, self._doubted, self._seen = found, None, time
         elif known:
             # Another floor still shows which way is down.
             level = found if found and found.down @ known.down > _SAME_TILT else known
@@ -82,13 +94,13 @@ class Ground:
 
     def _beyond_stairs(self, found: Optional[Plane], known: Plane) -> Plane:
         """A flight leaves the view before its last steps are taken. The floor's height tells of them."""
-        self.in_view = False
+        self.in_view = self.at_brink = False
         if found is None or found.down @ known.down < _SAME_TILT:
             return known
         rise = self.standing - found.height
         self.climb = int(math.copysign(1, rise)) if abs(rise) > _SAME_HEIGHT else 0
         if not self.climb:
-            self._stairs, self.at_edge = -math.inf, False
+            self._stairs = self._drop = -math.inf
         return found
 
     def _believes(self, found: Plane, known: Plane, time: float) -> bool:
@@ -96,7 +108,7 @@ class Ground:
         if same_tilt and abs(found.height - known.height) < _SAME_HEIGHT:
             return True
         # The camera may have been moved. But a table is no floor, and nor is what lies below an edge.
-        if found.labelled < 0.5 or (self.at_edge and found.height > known.height):
+        if found.labelled < 0.5 or (self._at_edge and found.height > known.height):
             self._doubted = None
             return False
         self._doubted = time if self._doubted is None else self._doubted
@@ -128,6 +140,9 @@ def fit_plane(
         * ((heights > allowed[0]) & (heights < allowed[1]) & (planes[:, 1] * heights > _STEEPEST))
     )
     if known:
+        # A slope through a flight of steps also meets the feet. A head that nods sees a firmer plane.
+        steady = (planes @ known.down.astype(np.float32)) * heights > _STEADY_TILT
+        votes *= steady | (votes > _FIRM * weights.sum())
         votes *= 1 + 4 * _fit((heights - known.height) * (_NOISE / _SAME_HEIGHT))
     best = int(votes.argmax())
     # Any level cut through two walls is a plane too, but few cells lie on it.

@@ -28,6 +28,9 @@ class Line(NamedTuple):
         return Line(np.concatenate([self.points, points]), np.concatenate([self.causes, causes]))
 
 
+BRINK = Line(np.array([[0.0, _AT_FEET]]), np.array([DROP]))  # an edge that is too near to be seen
+
+
 class Tracer:
     """What the network and depth agree on counts at once. So does anything large.
 
