@@ -32,6 +32,11 @@ class Need(NamedTuple):
     task: str  # as in edgekit.toml
     required: bool = True
     frames: bool = True  # it reads frames, not ready tensors
+    note: str = ""  # where its task alone does not tell a user what to give
+
+    def words(self) -> str:
+        note = f" ({self.note})" if self.note else ""
+        return f"{'a' if self.required else 'an optional'} {self.task} bundle{note}"
 
 
 class NoSettings(NamedTuple):
@@ -73,10 +78,8 @@ class Aid:
         self._guard, self._signal, self._beeps = guard.Guard(self.safety), UnknownSignal(), Beeps()
         self._fed: Dict[str, Any] = {}
         self._inner = 0.0
-        self._told, self._pause = (
-            -math.inf,
-            0.0,
-        )  # when "unknown" was last spoken, and how long until it is again
+        # When "unknown" was last spoken, and how long until it is again.
+        self._told, self._pause = -math.inf, 0.0
         self._failure = ""
         self.setup()
 
@@ -148,7 +151,7 @@ class Aid:
     def tasks_of(cls, bundles: Sequence[Bundle], complete: bool = True) -> List[str]:
         """Each bundle's task, if these are the bundles that the aid takes."""
         tasks = [bundle.manifest["processing"]["task"] for bundle in bundles]
-        wanted = " and ".join(f"{'a' if n.required else 'an optional'} {n.task} bundle" for n in cls.needs)
+        wanted = " and ".join(need.words() for need in cls.needs)
         takes = f"{cls.name} takes {wanted or 'no bundle'}"
         for index, (bundle, task) in enumerate(zip(bundles, tasks)):
             if task not in [need.task for need in cls.needs] or task in tasks[:index]:

@@ -7,12 +7,15 @@ import numpy as np
 
 from edgekit.assist.observation import Camera, Observation
 from edgekit.assist.ranging import box_depths
+from edgekit.assist.roles import Roles
+from edgekit.assist.tracking import Track
 from edgekit.runtime.decode import Detections
 from edgekit.runtime.nms import overlaps
 
 UNNAMED = -1  # the class of what only depth shows
 SURE, FAINT = 0.6, 0.4  # scores: a sure detection needs no second look, and a faint one needs several
 
+_STEADY, _FAINT_STEADY = (2, 0.09), (4, 0.5)  # detections and seconds, before an object counts
 _SAME_DEPTH = 0.7  # metres within which a surface belongs to a detection that it touches
 _LEAST_AREA, _FEWEST_SAMPLES = 0.02, 8  # square metres: speckles cover less than a hand does
 
@@ -34,6 +37,16 @@ def obstacles_in(
             scores, labels = np.array([*scores, score]), np.array([*labels, UNNAMED])
             return Detections(np.vstack([boxes, box]), scores, labels), depth
     return Detections(boxes, scores, labels), math.nan
+
+
+def is_confirmed(track: Track, sure: float = SURE) -> bool:
+    hits, seconds = _STEADY if track.score >= FAINT else _FAINT_STEADY
+    return track.score >= sure or (track.hits >= hits and track.last_seen - track.first_seen >= seconds)
+
+
+def name_of(label: int, roles: Roles) -> str:
+    """As it is spoken: without its synonyms."""
+    return "obstacle" if label == UNNAMED else roles.name(label).partition(",")[0]
 
 
 def is_tiny(camera: Camera, box: np.ndarray) -> bool:

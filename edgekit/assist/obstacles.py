@@ -9,9 +9,9 @@ import numpy as np
 from edgekit.assist.aid import Aid, Need
 from edgekit.assist.approach import Approach
 from edgekit.assist.events import CAUTION, CLEAR, COLOURS, DANGER, Event, clock
-from edgekit.assist.finding import FAINT, SURE, UNNAMED, is_tiny, obstacles_in
-from edgekit.assist.observation import Camera, Observation
-from edgekit.assist.ranging import Size, box_depths, depth_from_size, usual_size
+from edgekit.assist.finding import FAINT, SURE, UNNAMED, is_confirmed, is_tiny, name_of, obstacles_in
+from edgekit.assist.observation import Observation
+from edgekit.assist.ranging import box_depths, depth_from_size, place, usual_size
 from edgekit.assist.roles import GROUND
 from edgekit.assist.tracking import Track, Tracker
 from edgekit.runtime import overlay
@@ -21,7 +21,6 @@ URGENCIES = ("none", "low", "medium", "high")  # by vibration level
 _LOW, _MEDIUM, _HIGH = 1, 2, 3
 _STATES = (CLEAR, CAUTION, CAUTION, DANGER)
 
-_STEADY, _FAINT_STEADY = (2, 0.09), (4, 0.5)  # detections and seconds, before an object is announced
 _HOLD_S = 0.6  # before an urgency may fall
 _REARM_S = 3.0  # an object that was less urgent for this long is announced when it is high again
 _MEMORY_S = 4.0  # for which an object that was lost is known when it comes back
@@ -88,12 +87,11 @@ class Obstacles(Aid):
                 self._locate(each, observation, surface if unnamed else depth)
         with self.stage("urgency"):
             sure = SURE
-            if (
-                observation.time - self._last_time > _GAP_S
-            ):  # no second look, and nothing is known from before
+            if observation.time - self._last_time > _GAP_S:  # a still: no second look, and no past
                 sure, self._lost = FAINT, []
             self._last_time = observation.time
-            announced = [self._judge(each, observation.time) for each in seen if _is_confirmed(each, sure)]
+            confirmed = [each for each in seen if each.level or is_confirmed(each.track, sure)]
+            announced = [self._judge(each, observation.time) for each in confirmed]
             events = sorted(filter(None, announced), key=lambda event: -event.priority)
             return events + self._status_events(observation.time)
 
@@ -119,7 +117,7 @@ class Obstacles(Aid):
     def _locate(self, each: _Object, observation: Observation, depth: float) -> None:
         """`depth` is a sensor's, or NaN."""
         label, box, ranging = each.track.label, each.track.box, "sensor"
-        each.name = "obstacle" if label == UNNAMED else self.roles.name(label).partition(",")[0]
+        each.name = name_of(label, self.roles)
         size = usual_size(each.name, self.roles.role(label))
         estimate = depth_from_size(observation.camera, box, size)
         # A speckle can fill a small box, so there a reading needs support: the last one, or the usual size.
@@ -134,7 +132,7 @@ class Obstacles(Aid):
             depth, ranging = estimate, "size" if size else "guess"
         if ranging != each.ranging:  # the step between two methods is no motion
             each.ranging, each.approach = ranging, Approach()
-        forward, middle, left, right = _place(observation.camera, box, depth, size)
+        forward, middle, left, right = place(observation.camera, box, depth, size)
         each.bearing, each.distance = math.degrees(math.atan2(middle, forward)), math.hypot(middle, forward)
         each.direction = each.bearing + math.degrees(self._heading)
         each.approach.add(observation.time, self._heading, forward, left, right)
@@ -184,28 +182,6 @@ class Obstacles(Aid):
             return []
         self._status = gist, now
         return [event]
-
-
-def _is_confirmed(each: _Object, sure: float) -> bool:
-    track = each.track
-    hits, seconds = _STEADY if track.score >= FAINT else _FAINT_STEADY
-    steady = track.hits >= hits and track.last_seen - track.first_seen >= seconds
-    return steady or track.score >= sure or each.level > 0
-
-
-def _place(camera: Camera, box: np.ndarray, depth: float, size: Optional[Size]) -> Tuple[float, ...]:
-    """Metres forward, and to the right for its middle and its two edges."""
-    x0, y0, x1, y1 = box.tolist()
-    rays = camera.rays([x0, x1], (y0 + y1) / 2) * depth
-    (forward, _), (left, right) = rays[:, 0].tolist(), (-rays[:, 1]).tolist()
-    # A long object to one side shows its flank, so the box's inner edge is its far end.
-    flank = 1 + (max(0.0, size[1] - (right - left)) / depth if size else 0.0)
-    return (
-        forward,
-        (left + right) / 2,
-        left * flank if left > 0 else left,
-        right * flank if right < 0 else right,
-    )
 
 
 def _priority(each: _Object) -> int:

@@ -10,9 +10,8 @@ class Phrases:
     """A topic is spoken when it comes up, and again when a change in it has lasted."""
 
     def __init__(self) -> None:
-        self._topics: Dict[
-            str, Tuple[str, float, float]
-        ] = {}  # the gist told, when it last held, last raised
+        # The gist told, when it last held, and when the topic was last raised.
+        self._topics: Dict[str, Tuple[str, float, float]] = {}
 
     def due(self, topic: str, gist: str, time: float, words: str, urgent: bool = False) -> Optional[str]:
         told, held, raised = self._topics.get(topic, ("", time, -float("inf")))

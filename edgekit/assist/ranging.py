@@ -10,6 +10,7 @@ from edgekit.assist.observation import Camera, Observation
 _MARGIN = 0.2  # of a box, on each side, is mostly background or ground
 _NEAR_SHARE = 0.25  # of the readings lie nearer than the object's depth: a few may be speckles
 _FEWEST, _AGREEING = 4, 0.2  # readings, and their share of the box
+LEAST_OPEN = 0.15  # the share of a box that must lie outside nearer boxes for those to be left out
 _ACROSS = 24  # readings taken across a box, at most
 
 Size = Tuple[float, float]  # metres: the usual height, and the most that it measures across from any side
@@ -44,10 +45,7 @@ def box_depths(observation: Observation, boxes: np.ndarray) -> np.ndarray:
     if len(boxes) and observation.depth is not None:
         readings = _in_depth(observation.depth, observation.camera.size, middles)
     elif len(boxes) and observation.points is not None and observation.laser is not None:
-        points = observation.points @ observation.laser[:, :3].T.astype(np.float32)
-        points += observation.laser[:, 3].astype(np.float32)
-        u, v = np.ascontiguousarray(observation.camera.project(points).T)
-        readings = [points[(u >= x0) & (u <= x1) & (v >= y0) & (v <= y1), 2] for x0, y0, x1, y1 in middles]
+        readings = _in_points(observation.points, observation.laser, observation.camera, boxes, middles)
     else:
         return np.full(len(boxes), np.nan)
     return np.array([_near_side(values) for values in readings])
@@ -63,6 +61,35 @@ def _in_depth(depth: np.ndarray, size: Tuple[int, int], boxes: np.ndarray) -> Li
     ]
 
 
+def _in_points(
+    points: np.ndarray, laser: np.ndarray, camera: Camera, boxes: np.ndarray, middles: np.ndarray
+) -> List[np.ndarray]:
+    projection = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]) @ laser
+    projection = projection.astype(np.float32)
+    pixels = projection[:, :3] @ points.T + projection[:, 3:]
+    pixels[:2] /= np.maximum(pixels[2], 1e-6)
+    in_any = np.concatenate([middles[:, :2].min(axis=0), middles[:, 2:].max(axis=0)])
+    pixels, readings = pixels.compress(_within(pixels, in_any), axis=1), []
+    for middle, nearer in zip(middles, in_front(boxes)):
+        inside = pixels.compress(_within(pixels, middle), axis=1)
+        open_ = np.ones(inside.shape[1], bool)
+        for box in boxes[nearer]:
+            open_ &= ~_within(inside, box)
+        readings.append(inside[2, open_] if np.count_nonzero(open_) >= LEAST_OPEN * open_.size else inside[2])
+    return readings
+
+
+def _within(pixels: np.ndarray, box: np.ndarray) -> np.ndarray:
+    (left, top, right, bottom), u, v = box.tolist(), pixels[0], pixels[1]
+    return np.asarray((u >= left) & (u <= right) & (v >= top) & (v <= bottom))
+
+
+def in_front(boxes: np.ndarray) -> np.ndarray:
+    """[i, j]: box j hides a part of box i. Of two things on the ground, the nearer reaches lower."""
+    left, top, right, bottom = boxes.T[:, :, None]
+    return np.asarray((left < right.T) & (right > left.T) & (bottom > top.T) & (bottom < bottom.T))
+
+
 def _near_side(samples: np.ndarray) -> float:
     values = samples[samples > 0]
     if len(values) < _FEWEST:
@@ -76,6 +103,17 @@ def _near_side(samples: np.ndarray) -> float:
 
 def usual_size(name: str, role: Optional[str]) -> Optional[Size]:
     return _SIZES.get(name.lower().replace("_", " ")) or _SIZES.get(role or "")
+
+
+def place(camera: Camera, box: np.ndarray, depth: float, size: Optional[Size]) -> Tuple[float, ...]:
+    """Metres forward, and to the right for its middle and its two edges."""
+    x0, y0, x1, y1 = box.tolist()
+    rays = camera.rays([x0, x1], (y0 + y1) / 2) * depth
+    (forward, _), (left, right) = rays[:, 0].tolist(), (-rays[:, 1]).tolist()
+    # A long object to one side shows its flank, so the box's inner edge is its far end.
+    flank = 1 + (max(0.0, size[1] - (right - left)) / depth if size else 0.0)
+    edges = left * flank if left > 0 else left, right * flank if right < 0 else right
+    return (forward, (left + right) / 2, *edges)
 
 
 def depth_from_size(camera: Camera, box: np.ndarray, size: Optional[Size]) -> float:

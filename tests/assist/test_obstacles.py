@@ -61,6 +61,9 @@ def test_a_box_is_ranged_by_its_near_side_and_not_by_speckles():
     laser = np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0.5]])
     points = np.array([[3.5, -1, 0]] * 5 + [[-2, 0, 0]] * 9 + [[1, 1, 0]] * 9, np.float32)
     assert box_depths(seen(points=points, laser=laser), [[86, 30, 106, 60]]).tolist() == [4]
+    behind = np.array([[9.5, 0.5, 0]] * 5 + [[3.5, -0.2, 0]] * 9, np.float32)  # at columns 66.5 and 76.5
+    boxes = [[56, 35, 86, 55], [72, 30, 86, 70]]
+    assert box_depths(seen(points=behind, laser=laser), boxes).tolist() == [10, 4]
 
 
 @pytest.mark.parametrize("pitch", [0, 0.3, 0.6])

@@ -1,30 +1,30 @@
 """The time-to-collision aid: the seconds until each obstacle in view arrives, ten times a second."""
 
-import collections
 import math
-from typing import Deque, Dict, List, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, List, NamedTuple, Optional, Sequence, Tuple
 
 import cv2
 import numpy as np
 
 from edgekit.assist.aid import Aid, Need
-from edgekit.assist.approach import Approach
 from edgekit.assist.events import CAUTION, CLEAR, COLOURS, DANGER, UNKNOWN, Event, Unknown, clock
-from edgekit.assist.finding import UNNAMED, obstacles_in
+from edgekit.assist.finding import UNNAMED, is_confirmed, name_of, obstacles_in
 from edgekit.assist.observation import Camera, Observation
-from edgekit.assist.ranging import depth_from_size, usual_size
+from edgekit.assist.ranging import depth_from_size, place, usual_size
 from edgekit.assist.roles import GROUND
-from edgekit.assist.tracking import Track, Tracker
+from edgekit.assist.tracking import Tracker
 from edgekit.assist.ttc import history
 from edgekit.assist.ttc.depths import steady_depths
+from edgekit.assist.ttc.obstacle import Obstacle, Sighting
 from edgekit.assist.ttc.readings import FRAMES, HORIZON, PERIOD, readings
-from edgekit.assist.ttc.scale import Scale, by_expansion
+from edgekit.assist.ttc.scale import Scale
 from edgekit.runtime import overlay
 from edgekit.runtime.errors import InputError
 
 _NEAR = 4.0  # reaches: what stands in the path within this is never clear until it has been timed
 _SURFACES = 6.0  # metres up to which depth alone finds what the detector does not know
 _PATIENCE_S = 0.7  # without a frame, or without an obstacle's depth
+_COURSE_HOLDS_S = 0.35  # for which an obstacle beside the path, unseen, is taken to keep its course
 _SPOKEN_AFTER_S = 0.35  # of readings: the first times are rough
 _AGAIN_AFTER_S = 2.0  # for which an obstacle must have been less urgent, to be announced again
 _RIM = 0.01  # of the frame: a box that reaches into it is cut
@@ -38,27 +38,13 @@ class Settings(NamedTuple):
     depth_scale: Optional[float] = None  # turns a depth model's output into metres
 
 
-class _Obstacle:
-    """What the aid knows of a track."""
-
-    def __init__(self, track: Track) -> None:
-        self.track, self.name, self.state = track, "", CLEAR
-        self.past: Deque[Tuple[float, np.ndarray, np.ndarray]] = collections.deque()  # time, reading, uncut
-        self.approach = Approach()
-        self.bearing = self.distance = 0.0
-        self.read_at = track.first_seen  # when depth was last read
-        self.arrival: Optional[float] = None  # on the source's clock; infinite beyond the horizon
-        self.on_course = False
-        self.urgent_at = {CAUTION: -math.inf, DANGER: -math.inf}
-
-    def seconds(self, now: float) -> float:
-        """It counts down while the obstacle is out of view."""
-        return math.inf if self.arrival is None else max(0.0, self.arrival - now)
-
-
 class TimeToCollision(Aid):
     name = "ttc"
-    needs = (Need("detect"), Need("regress", frames=False), Need("depth", required=False))
+    needs = (
+        Need("detect"),
+        Need("regress", frames=False, note="SimpleTTC, in examples/simple-ttc"),
+        Need("depth", required=False),
+    )
     sensors: Tuple[str, ...] = ("depth", "points")
     settings: Settings = Settings()
     limits = {
@@ -82,17 +68,17 @@ class TimeToCollision(Aid):
             )
         self._ignored = self.roles.ids("ignore", *GROUND)
         self._tracker, self._heading = Tracker(), 0.0
-        self._obstacles: Dict[int, _Obstacle] = {}
+        self._obstacles: Dict[int, Obstacle] = {}
         self._now = self._due = -math.inf
 
     def process(self, observation: Observation) -> List[Event]:
         now, last = observation.time, self._now
         if last < now < self._due - PERIOD / 4 and not self.unknown:
             return []  # a faster camera's frames in between cost nothing
-        self._now, self._due = now, max(self._due + PERIOD, now + PERIOD / 2)
+        # While all is unknown every frame is tried, which must not put off the frames that follow.
+        self._now, self._due = now, min(max(self._due, now - PERIOD / 2), now + PERIOD / 4) + PERIOD
         if now < last:  # another recording
-            self._tracker, self._due = Tracker(), now + PERIOD
-            self._obstacles = {}
+            self._tracker, self._obstacles = Tracker(), {}
         self._observe(observation)
         self._time([each for each in self._obstacles.values() if each.track.seen])
         if _PATIENCE_S < now - last < math.inf:
@@ -113,7 +99,7 @@ class TimeToCollision(Aid):
 
     def _network_input(self) -> str:
         if "regress" not in self.models:
-            raise InputError("ttc needs a SimpleTTC bundle: compile examples/simple-ttc/edgekit.toml.")
+            raise InputError(f"ttc needs {self.needs[1].words()}.")
         bundle = self.models["regress"].bundle
         inputs, outputs = (bundle.manifest["signature"][side] for side in ("inputs", "outputs"))
         if [list(each["shape"][1:]) for each in inputs + outputs] != [[FRAMES, 5], [1]]:
@@ -137,7 +123,7 @@ class TimeToCollision(Aid):
         with self.stage("tracking"):
             tracks = self._tracker.update(observation.time, detections, observation.image)
             self._heading -= math.atan(self._tracker.shift[0] / observation.camera.fx)
-            self._obstacles = {t.id: self._obstacles.get(t.id) or _Obstacle(t) for t in tracks}
+            self._obstacles = {t.id: self._obstacles.get(t.id) or Obstacle(t) for t in tracks}
         with self.stage("ranging"):
             seen = [each for each in self._obstacles.values() if each.track.seen]
             boxes = np.array([each.track.box for each in seen]).reshape(-1, 4)
@@ -147,30 +133,29 @@ class TimeToCollision(Aid):
             self._record(seen, observation.camera, boxes, depths)
 
     def _record(
-        self, seen: Sequence[_Obstacle], camera: Camera, boxes: np.ndarray, depths: np.ndarray
+        self, seen: Sequence[Obstacle], camera: Camera, boxes: np.ndarray, depths: np.ndarray
     ) -> None:
-        read = np.isfinite(depths)
-        for index, each in enumerate(seen):
-            label = each.track.label
-            each.name = "obstacle" if label == UNNAMED else self.roles.name(label).partition(",")[0]
-            if not read[index]:  # a guess, which only says whether the missing depth matters
-                size = usual_size(each.name, self.roles.role(label))
-                depths[index] = depth_from_size(camera, boxes[index], size)
         extent = np.array(camera.size[::-1])
         uncut = (boxes[:, :2] > _RIM * extent) & (boxes[:, 2:] < (1 - _RIM) * extent)
-        for each, reading, whole, was_read in zip(seen, readings(camera, boxes, depths), uncut, read):
-            if was_read:
-                each.past.append((self._now, reading, whole))
-                each.read_at = self._now
-            while each.past and self._now - each.past[0][0] > history.WINDOW:
-                each.past.popleft()
-            if was_read or not each.past or self._now - each.read_at > _PATIENCE_S:
-                x, _, width, _, each.distance = reading.tolist()
-                left, right = ((2 * x - 1 + side * width) * each.distance for side in (-1, 1))
-                each.bearing = math.degrees(math.atan(2 * x - 1))
-                each.approach.add(self._now, self._heading, each.distance, left, right)
+        for each, depth, reading, whole in zip(seen, depths.tolist(), readings(camera, boxes, depths), uncut):
+            track = each.track
+            each.name = name_of(track.label, self.roles)
+            # What only depth shows may be a speckle.
+            each.confirmed |= track.hits >= FRAMES if track.label == UNNAMED else is_confirmed(track)
+            if depth > 0 and each.add(Sighting(self._now, reading, whole), measured=not self._scale):
+                self._locate(each, camera, float(depth * each.readings[-1, 4] / reading[4]))
+            elif not each.past or self._now - each.read_at > _PATIENCE_S:
+                self._locate(each, camera, math.nan)
 
-    def _time(self, seen: Sequence[_Obstacle]) -> None:
+    def _locate(self, each: Obstacle, camera: Camera, depth: float) -> None:
+        box, size = each.track.box, usual_size(each.name, self.roles.role(each.track.label))
+        if math.isnan(depth):  # a guess, which only says whether the missing depth matters
+            depth = depth_from_size(camera, box, size)
+        each.distance, middle, left, right = place(camera, box, depth, size)
+        each.bearing = math.degrees(math.atan2(middle, each.distance))
+        each.approach.add(self._now, self._heading, each.distance, left, right)
+
+    def _time(self, seen: Sequence[Obstacle]) -> None:
         ready = [each for each in seen if len(each.past) >= FRAMES and each.read_at == self._now]
         if not ready:
             return
@@ -188,13 +173,11 @@ class TimeToCollision(Aid):
                 raise Unknown("model failed")
             each.arrival = self._now + seconds if seconds < HORIZON - PERIOD else math.inf
 
-    def _frames(self, ready: Sequence[_Obstacle]) -> np.ndarray:
+    def _frames(self, ready: Sequence[Obstacle]) -> np.ndarray:
         longest = max(len(each.past) for each in ready)
         ages, values = np.full((len(ready), longest), np.inf), np.ones((len(ready), longest, 5))
         for row, each in enumerate(ready):
-            times, past, whole = (np.array(part) for part in zip(*each.past))
-            ages[row, : len(times)] = self._now - times
-            values[row, : len(times)] = by_expansion(past, whole) if self._scale else past
+            ages[row, : len(each.past)], values[row, : len(each.past)] = self._now - each.times, each.readings
         return history.frames(ages, values)
 
     def _events(self) -> List[Event]:
@@ -205,20 +188,25 @@ class TimeToCollision(Aid):
         states = {each.state for each in obstacles}
         if UNKNOWN in states and DANGER not in states:
             raise Unknown("no depth ahead")
-        news = [each for each in obstacles if each.state != CLEAR or each.seconds(now) < HORIZON]
+        news = [
+            each
+            for each in obstacles
+            if each.state != CLEAR or (each.track.seen and each.seconds(now) < HORIZON)
+        ]
         news.sort(key=lambda each: (each.state != DANGER, each.state == CLEAR, each.seconds(now)))
         events = [self._event(each) for each in news]
         if not events or events[0].state == CLEAR:
             return [*events, Event("status", CLEAR)]
         return [*events, events[0]._replace(kind="status", say=None)]
 
-    def _state(self, each: _Obstacle) -> str:
+    def _state(self, each: Obstacle) -> str:
         settings, now = self.settings, self._now
         in_path = each.approach.in_path(settings.width)
         near = in_path and each.distance < _NEAR * settings.reach
         timed = each.seconds(now) <= settings.caution
-        each.on_course = in_path or (timed and each.approach.contact(settings.width) is not None)
-        if not each.on_course or (each.track.label == UNNAMED and each.track.hits < FRAMES):  # a speckle
+        watched = timed and now - each.track.last_seen <= _COURSE_HOLDS_S
+        each.on_course = in_path or (watched and each.approach.contact(settings.width) is not None)
+        if not (each.on_course and each.confirmed):
             return CLEAR
         if each.past and near and each.distance <= settings.reach:
             each.arrival = now
@@ -228,7 +216,7 @@ class TimeToCollision(Aid):
             return UNKNOWN
         return CAUTION if timed or (near and each.arrival is None and each.track.seen) else CLEAR
 
-    def _event(self, each: _Obstacle) -> Event:
+    def _event(self, each: Obstacle) -> Event:
         seconds = each.seconds(self._now)
         details = {
             "track": each.track.id,
@@ -239,17 +227,17 @@ class TimeToCollision(Aid):
             "box": each.track.box,
         }
         priority = round(10 * (HORIZON - min(seconds, HORIZON)))
-        distance = each.distance if each.past else None
+        distance = each.distance if each.past and self._now - each.read_at <= _PATIENCE_S else None
         return Event("collision", each.state, each.bearing, distance, self._words(each), priority, details)
 
-    def _words(self, each: _Obstacle) -> Optional[str]:
+    def _words(self, each: Obstacle) -> Optional[str]:
         """Once as it enters caution, and once as it enters danger."""
         now, seconds = self._now, each.seconds(self._now)
-        settled = bool(each.past) and now - each.past[0][0] >= _SPOKEN_AFTER_S
+        settled = bool(each.past) and now - each.past[0].time >= _SPOKEN_AFTER_S
         if not (each.state == DANGER or (each.state == CAUTION and settled and seconds < HORIZON)):
             return None
         due = now - each.urgent_at[each.state] > _AGAIN_AFTER_S
         each.urgent_at[CAUTION] = each.urgent_at[each.state] = now
         where = f"{each.name}, {clock(each.bearing)} o'clock"
-        words = f"Stop: {where}" if each.state == DANGER else f"{where}, {max(2, round(seconds))} seconds"
+        words = f"Stop, {where}" if each.state == DANGER else f"{where}, {max(2, round(seconds))} seconds"
         return words if due else None

@@ -5,12 +5,11 @@ from typing import Tuple
 import numpy as np
 
 from edgekit.assist.observation import Observation
-from edgekit.assist.ranging import box_depths
+from edgekit.assist.ranging import LEAST_OPEN, box_depths, in_front
 
 # Where a box is sampled, as shares of its width and height: its rim is mostly background.
 _ACROSS, _DOWN = np.mgrid[0.2:0.8:10j, 0.15:0.85:20j].reshape(2, -1)  # type: ignore[misc]
-_LEAST_OPEN = 0.15  # the share of a box that must lie outside nearer boxes for those to be left out
-_LEAST_READ = 0.35  # the share of that which must hold readings
+_LEAST_READ = 0.35  # the share of a box's open part that must hold readings
 _THICKNESS = 0.1, 0.08  # metres, and the share of the distance: readings this close are one surface
 _AT_THE_LIMIT = 0.88  # of the farthest reading in the frame
 
@@ -36,14 +35,12 @@ def _sample(image: np.ndarray, size: Tuple[int, int], boxes: np.ndarray) -> Tupl
     """[boxes, samples] values of a map that covers a picture of `size`, and which no nearer box hides."""
     left, top, right, bottom = boxes.T[:, :, None]
     u, v = left + _ACROSS * (right - left), top + _DOWN * (bottom - top)
-    # Of two things that stand on the ground, the nearer reaches lower in the picture.
-    meet = (left < right.T) & (right > left.T) & (top < bottom.T) & (bottom < bottom.T)
-    behind, ahead = np.nonzero(meet)
+    behind, ahead = np.nonzero(in_front(boxes))
     inside = (u[behind] > left[ahead]) & (u[behind] < right[ahead]) & (v[behind] > top[ahead])
     open_ = np.ones(u.shape, bool)
     for index, hidden in zip(behind, inside):
         open_[index] &= ~hidden
-    open_[open_.mean(axis=1) < _LEAST_OPEN] = True
+    open_[open_.mean(axis=1) < LEAST_OPEN] = True
     row, column = (
         np.clip((place + 0.5) * (own / whole), 0, own - 1).astype(int)
         for place, own, whole in zip((v, u), image.shape, size)

@@ -8,6 +8,7 @@ from edgekit.runtime.bundle import Bundle
 from edgekit.runtime.errors import InputError
 
 _FORMULAS = {"relative": "depth_scale * output", "inverse": "depth_scale / output"}
+_PREFERENCE = np.array([1.5, 1.0])  # for height, since a slow turn changes a width with no jitter
 
 
 class Scale:
@@ -39,9 +40,10 @@ def by_expansion(readings: np.ndarray, whole: np.ndarray) -> np.ndarray:
     A model's scale drifts from frame to frame by more than an obstacle approaches, so it gives only the
     obstacle's size. `whole` [k, 2] says where the frame cut neither the box's width nor its height.
     """
-    # Height comes first, since a stride or a turn changes a width.
-    side = next((side for side in (1, 0) if whole[:, side].all()), None)
-    if side is None:
+    sides = np.flatnonzero(whole.all(axis=0))
+    if not len(sides) or len(readings) < 2:
         return readings
-    sizes = readings[:, 2 + side]
+    # The steadier side counts: a stride changes a person's width, and a shadow a car's height.
+    jitter = np.diff(np.log(readings[:, 2 + sides]), axis=0).std(axis=0) * _PREFERENCE[sides]
+    sizes = readings[:, 2 + sides[jitter.argmin()]]
     return np.column_stack([readings[:, :4], np.median(sizes * readings[:, 4]) / sizes])

@@ -18,7 +18,7 @@ class SimpleTTC(nn.Module):
         self.last = nn.Linear(width, 1)
 
     def forward(self, frames: Tensor) -> Tensor:
-        return self.unbounded(frames).clamp(0, HORIZON)
+        return self.unbounded(frames).clamp(0.0, HORIZON)
 
     def unbounded(self, frames: Tensor) -> Tensor:
         seconds: Tensor = self.last(self.hidden(_variables(frames))) + HORIZON / 2

@@ -21,17 +21,17 @@ from edgekit.zoo.ttc.network import SimpleTTC
 from edgekit.zoo.ttc.samples import Samples, compare, detected, varied
 from edgekit.zoo.ttc.splits import VALIDATION_ENCOUNTERS
 
-_COPIES = {"rendered": 5, "KITTI": 30}  # varied copies of each track
+_COPIES = {"rendered": 4, "KITTI": 30}  # varied copies of each track
 _RENDERED_SHARE = 0.85  # of a batch, where both are given
 _KEPT_FAR = 0.25  # the share of samples beyond the horizon that are trained on: they are many, and easy
 
 
 class TtcOptions(Options):
-    batch: PositiveInt = 512
+    batch: PositiveInt = 1024
     rate: float = Field(default=6e-3, gt=0)
     layers: PositiveInt = 8
     width: PositiveInt = 60
-    walks: int = Field(default=500, ge=1, le=VALIDATION_ENCOUNTERS.start)  # rendered to train on
+    walks: int = Field(default=800, ge=1, le=VALIDATION_ENCOUNTERS.start)  # rendered to train on
     fitted: bool = True  # false: the last three readings as they are, which is the paper's input
 
 
