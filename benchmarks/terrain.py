@@ -1,6 +1,6 @@
 """The terrain and paving aids: the tables of docs/aids/terrain.md and docs/aids/paving.md.
 
-python -m benchmarks.terrain [--parts courses area sound paving timings] [--tune]
+python -m benchmarks.terrain [--parts PART...] [--segmenters NAME...] [--tune]
 """
 
 import argparse
@@ -13,12 +13,13 @@ import numpy as np
 
 import edgekit
 from benchmarks import paving, terrain_area, terrain_courses, terrain_sound
-from benchmarks.common import HERE, WORK, config_of, row, table
+from benchmarks.common import HERE, WORK, calibration, config_of, linked, row, table
 from edgekit.assist.paving import Paving
 from edgekit.assist.signals import RATE
 from edgekit.assist.sources import Recording
 from edgekit.assist.terrain import Terrain
 from edgekit.data.scenes.walks import TEST_COURSES
+from edgekit.runtime.images import find_files
 from edgekit.runtime.model import Model
 
 DATA = HERE.parent.parent / "shared" / "data"
@@ -28,28 +29,38 @@ CONFIGS = {
     "paving": HERE.parent / "examples/paving/edgekit.toml",
     "example": HERE.parent / "edgekit.toml",
 }
-PARTS = ("courses", "area", "sound", "paving", "timings")
+SEGMENTERS = "ERF-PSPNet", "ESPNet"
+PARTS = "courses", "model-courses", "stairs", "area", "sound", "streets", "paving", "timings"
 FRAME_RATE = 30
 
 
 def bundle_of(name):
-    """Compiled for this CPU with the defaults, once."""
+    """Compiled to int8 for this CPU, once."""
     folder = WORK / "aids" / name
     if not folder.exists():
-        edgekit.compile(config=CONFIGS[name], output=folder)
+        edgekit.compile(
+            config=CONFIGS[name], calib=_calib(name), output=folder, effort="fast", max_drop="none"
+        )
     return folder
+
+
+def _calib(name):
+    if name == "paving":
+        files = find_files(DATA / "zebra/images")[::8] + find_files(DATA / "tactile_paving/images")
+        return linked(WORK / "paving-calib", files)
+    return calibration("espnet") if name in SEGMENTERS else None
 
 
 def model_of(name):
     return Model(bundle_of(name), threads=1)
 
 
-def timings():
+def timings(segmenters):
     columns = "Frames", "Network, ms", "Input", "Decoding", "Aid", "Outside / network", "Sound / its length"
     table("CPU time a frame on one thread, medians", "Aid", *columns)
     rgbd = list(Recording(DATA / "gmrp_rgbd", camera=terrain_area.CAMERA))
-    row("terrain, ERF-PSPNet", "1280x720", *_timed(Terrain, "ERF-PSPNet", rgbd))
-    row("terrain, ESPNet", "1280x720", *_timed(Terrain, "ESPNet", rgbd))
+    for name in segmenters:
+        row(f"terrain, {name}", "1280x720", *_timed(Terrain, name, rgbd))
     for name in ("tactile_paving", "zebra"):
         frames = list(itertools.islice(Recording(DATA / name), 30))
         row(f"paving, {name}", "{1}x{0}".format(*frames[0].camera.size), *_timed(Paving, "paving", frames))
@@ -87,28 +98,35 @@ def _timed(aid_class, name, frames, count=90):
     ), f"{np.median(spent['sound']) * FRAME_RATE / 1000:.4f}"
 
 
+def _on_rgbd(segmenters):
+    terrain_area.area({name: model_of(name) for name in segmenters}, DATA)
+    terrain_sound.recording(bundle_of(segmenters[0]), DATA)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.terrain", description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=(*PARTS, "model-courses"), default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--segmenters", nargs="+", choices=SEGMENTERS, default=SEGMENTERS)
     parser.add_argument("--tune", action="store_true", help="walk other courses than the test's")
     arguments = parser.parse_args()
-    seeds, parts = range(120, 220) if arguments.tune else TEST_COURSES, set(arguments.parts)
-    if parts != {"courses"} and not DATA.is_dir():
-        parser.error(f"{DATA} is absent. Without it, only `--parts courses` runs.")
-    if "courses" in parts:
-        terrain_courses.courses(seeds)
-    if "model-courses" in parts:
-        terrain_courses.courses(seeds[:10], [model_of("ERF-PSPNet")])
-    if "area" in parts:
-        terrain_area.area({name: model_of(name) for name in ("ERF-PSPNet", "ESPNet")}, DATA)
-    if "sound" in parts:
-        terrain_sound.cues()
-        terrain_sound.recording(bundle_of("ERF-PSPNet"), DATA)
-    if "paving" in parts:
-        paving.rendered(model_of("example"))
-        paving.real(model_of("paving"), DATA)
-    if "timings" in parts:
-        timings()
+    seeds, segmenters = range(120, 220) if arguments.tune else TEST_COURSES, arguments.segmenters
+    rendered = {
+        "courses": lambda: terrain_courses.courses(seeds),
+        "model-courses": lambda: terrain_courses.courses(seeds[:30], model_of("example")),
+        "stairs": lambda: terrain_courses.missed_flights(seeds[:20]),
+        "sound": terrain_sound.cues,
+        "streets": lambda: paving.rendered(model_of("example")),
+    }
+    real = {
+        "area": lambda: _on_rgbd(segmenters),
+        "paving": lambda: paving.real(model_of("paving"), DATA),
+        "timings": lambda: timings(segmenters),
+    }
+    if real.keys() & arguments.parts and not DATA.is_dir():
+        parser.error(f"{DATA} is absent. The parts that need no real data are {', '.join(rendered)}.")
+    WORK.mkdir(exist_ok=True)
+    for part in arguments.parts:
+        (rendered | real)[part]()
 
 
 if __name__ == "__main__":

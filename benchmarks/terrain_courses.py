@@ -1,18 +1,19 @@
 """A simulated walker who follows the terrain aid over seeded courses."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from benchmarks.common import row, table
 from edgekit.assist.events import UNKNOWN
 from edgekit.assist.terrain import Terrain
-from edgekit.data.scenes.walks import KINDS, Advice, Rig, course, observe, walk
+from edgekit.data.scenes.walks import KINDS, Advice, Stairs, Walker, course, observe, walk
 from edgekit.runtime.decode import Segmentation
 
 
 class Listener:
-    """Turns events, and nothing else, into steps."""
+    """Turns events, and nothing else, into steps. With no model, the aid is fed the view's noisy mask."""
 
     def __init__(self, aid=None):
         self.aid = aid or Terrain(classes=KINDS)
@@ -35,18 +36,35 @@ class Listener:
         return Advice(math.radians(path.bearing or 0), pace, stairs)
 
 
-def courses(seeds, models=()):
-    """With no model, the aid is fed the renderer's masks with the sensor's noise."""
-    fed = "a trained model" if models else "true masks with noise"
-    columns = "Reached", "Collisions", "With people or vehicles", "Puddles", "Unannounced stairs", "Median s"
-    table(f"{len(seeds)} courses from seed {seeds[0]}, {fed}", "Walker", *columns)
-    rig = Rig(size=(240, 320)) if models else Rig()
-    for name in ("straight", "guided"):
-        outcomes = []
-        for seed in seeds:
-            aid = Terrain(models, classes=None if models else KINDS)
-            outcomes.append(walk(course(seed), Listener(aid) if name == "guided" else None, rig))
-        hit = [kind for outcome in outcomes for kind in outcome.hit]
-        reached, puddles, stumbles = np.sum([(o.reached, o.puddles, o.stumbles) for o in outcomes], axis=0)
-        seconds = round(np.median([outcome.seconds for outcome in outcomes]))
-        row(name, reached, len(hit), hit.count("person") + hit.count("vehicle"), puddles, stumbles, seconds)
+def courses(seeds, model=None):
+    columns = "Reached", "Of those with no stairs", "Collisions", "With people or vehicles", "Puddles"
+    fed = "a trained model" if model else "true masks with noise"
+    title = f"{len(seeds)} courses from seed {seeds[0]}, {fed}"
+    table(title, "Walker", *columns, "Flights entered unwarned", "Median s")
+    chosen = [course(seed) for seed in seeds]
+    _row("straight", chosen, [walk(each) for each in chosen])
+    aids = (Terrain([model], roles={"ignore": "background"}) if model else None for _ in chosen)
+    _row("guided", chosen, [walk(each, Listener(aid)) for each, aid in zip(chosen, aids, strict=True)])
+
+
+def _row(name, chosen, outcomes):
+    hit = [kind for outcome in outcomes for kind in outcome.hit]
+    reached, puddles, stumbles = np.sum([(o.reached, o.puddles, o.stumbles) for o in outcomes], axis=0)
+    level = [outcome.reached for each, outcome in zip(chosen, outcomes, strict=True) if not each.way.stairs]
+    movers, seconds = hit.count("person") + hit.count("vehicle"), np.median([o.seconds for o in outcomes])
+    row(name, reached, f"{sum(level)} of {len(level)}", len(hit), movers, puddles, stumbles, round(seconds))
+
+
+def enters_missed_flight(seed, way, seconds=30):
+    """Whether the walker is led onto stairs up (1) or down (-1) that the network takes for ground."""
+    rng, full = np.random.default_rng(seed), course(seed)
+    flight = Stairs(rng.uniform(4, 6), int(rng.integers(1, 8)), way * rng.uniform(0.14, 0.18))
+    bare = replace(full, way=replace(full.way, bodies=(), puddles=(), stairs=(flight,)), length=flight.y)
+    aid = Terrain(classes=KINDS, roles={"walkable": "ground,stairs"})
+    return walk(bare, Listener(aid), walker=Walker(patience=seconds)).reached
+
+
+def missed_flights(seeds):
+    table("Stairs that the network takes for ground", "Way", "Entered within 30 s")
+    for name, way in (("down", -1), ("up", 1)):
+        row(name, f"{sum(enters_missed_flight(seed, way) for seed in seeds)} of {len(seeds)}")

@@ -53,6 +53,7 @@ class Ground:
         self.climb = 0  # on stairs: 1 if the floor in view is above the feet, -1 if below
         self.standing = 0.0  # the camera's height above the feet
         self._stairs = self._drop = -math.inf  # when each was last near
+        self._confirmed = False  # the floor has been seen at the calibration's height
         self._seen = 0.0  # when the floor was last in view
         self._doubted: Optional[float] = None  # since when another floor has been in view
 
@@ -84,6 +85,7 @@ class Ground:
             drift = found.height - self.standing
             self.standing += drift * (_FOLLOWING if abs(drift) < _SAME_HEIGHT else 1)
             self.plane, self._doubted, self._seen = found, None, time
+            self._confirmed |= abs(found.height - (grid.camera.height or 0)) < _SAME_HEIGHT
         elif known:
             # Another floor still shows which way is down.
             level = found if found and found.down @ known.down > _SAME_TILT else known
@@ -108,7 +110,9 @@ class Ground:
         if same_tilt and abs(found.height - known.height) < _SAME_HEIGHT:
             return True
         # The camera may have been moved. But a table is no floor, and nor is what lies below an edge.
-        if found.labelled < 0.5 or (self._at_edge and found.height > known.height):
+        # And a camera that is worn at a known height stays there.
+        beyond_edge = self._at_edge and found.height > known.height
+        if found.labelled < 0.5 or beyond_edge or (self._confirmed and same_tilt):
             self._doubted = None
             return False
         self._doubted = time if self._doubted is None else self._doubted

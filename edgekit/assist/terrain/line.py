@@ -16,6 +16,7 @@ _HEADROOM = 2.1
 _AT_FEET = 0.5
 _FAR = np.float32(1000)
 _RIM = 0.05  # the share of each side that a stereo camera leaves blank or gets wrong
+_TOP_ANGLE, _TOP = 0.12, (0.08, 0.6)  # radians of view, and the metres by which a top recedes in them
 _RECENT_S = 0.5
 _BLOB, _HOLE, _DRIFT, _LARGE = (np.ones(shape, np.uint8) for shape in ((3, 3), (5, 3), (9, 9), (13, 13)))
 
@@ -71,7 +72,8 @@ class Tracer:
         causes[below & (causes != WET)] = DROP
         causes[~hazards.take(cells)] = UNSEEN
         at_bottom = cells >= ahead.size * (1 - _RIM) - 2 * len(columns)
-        return _reaching_back(Line(survey.points(cells, depths), causes), at_bottom & (below | ~raised))
+        cut = (at_bottom & (below | ~raised)) | _tops(survey, solid & hazards).take(cells % len(columns))
+        return _reaching_back(Line(survey.points(cells, depths), causes), cut)
 
     def _lasting(self, name: str, now: np.ndarray, drifts: bool = True) -> np.ndarray:
         before, self._before[name] = self._before.get(name), _dilated(now, _DRIFT) if drifts else now
@@ -90,15 +92,27 @@ def road_edge(survey: Survey) -> np.ndarray:
     return survey.points(cells[road.take(cells)][::2], survey.floor)
 
 
+def _tops(survey: Survey, solid: np.ndarray) -> np.ndarray:
+    """The columns at whose foot a solid thing recedes: that is its top, and its front is out of view."""
+    foot = max(0, len(solid) - 1 - _rim(len(solid)))
+    above = max(0, foot - round(_TOP_ANGLE * survey.grid.camera.fy))
+    near, far = (survey.depth[row] * survey.forward[row] for row in (foot, above))
+    return np.asarray(solid[foot] & solid[above] & (far - near > _TOP[0]) & (far - near < _TOP[1]))
+
+
 def _reaching_back(line: Line, cut: np.ndarray) -> Line:
-    """Water or a drop that the bottom of the view cuts off may reach to the user's feet."""
+    """Water, a drop or a step that the bottom of the view cuts off may reach to the user's feet."""
     if not cut.any():
         return line
     return line.joined(np.minimum(line.points[cut], (np.inf, _AT_FEET)), line.causes[cut])
 
 
+def _rim(count: int) -> int:
+    return max(1, round(_RIM * count))
+
+
 def _trimmed(mask: np.ndarray) -> np.ndarray:
-    rows, columns = (max(1, round(_RIM * count)) for count in mask.shape)
+    rows, columns = map(_rim, mask.shape)
     mask[-rows:] = mask[:, :columns] = mask[:, -columns:] = False
     return mask
 

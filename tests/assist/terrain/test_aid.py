@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from benchmarks import listening
-from benchmarks.terrain_courses import Listener
+from benchmarks.terrain_courses import Listener, enters_missed_flight
 from edgekit.assist.signals import RATE
 from edgekit.assist.terrain import Terrain
 from edgekit.data.scenes.walks import KINDS, Body, Kind, Rig, Stairs, course, walk
@@ -87,6 +87,17 @@ def test_a_drop_that_the_network_misses_is_not_clear_however_long_one_stands_at_
         view = view_of(y=3.5, time=second, stairs=edge)
         path = told(view, aid, mask=all_ground(view))["path"]
         assert (path.details["command"], path.details["cause"]) == ("stop", "drop")
+
+
+@pytest.mark.parametrize(("seed", "way"), [(300, -1), (305, -1), (301, 1), (304, 1)])
+def test_a_walker_is_not_led_onto_stairs_that_the_network_misses(seed, way):
+    assert not enters_missed_flight(seed, way, seconds=15)
+
+
+def test_a_nod_is_followed_at_once():
+    aid = terrain()
+    told(view_of(), aid)
+    assert told(view_of(replace(EXACT, pitch=0.1), time=0.1), aid)["path"].state == "clear"
 
 
 def test_a_camera_that_was_raised_is_believed_after_a_while():
