@@ -82,6 +82,8 @@ class Program:
             step.activation = _ACTIVATIONS[after.op_type]
         if (layer := as_layer(node)) is not None:
             self._describe_layer(step, layer)
+            if step.activation == "relu6":
+                return self._with_relu6(step)
         elif is_op(node, "GlobalAveragePool"):
             return self._average(inputs[0], point, node)
         elif is_op(node, "HardSigmoid"):
@@ -100,8 +102,18 @@ class Program:
         step.kind = CONVOLUTIONS[2 if layer.transposed else layer.depthwise]
         step.window = {**_window(layer.kernel, layer.strides, layer.pads), "dilations": layer.dilations}
         step.constants = tuple(self._constant(input_of(layer.node, index)) for index in (1, 2))
-        if step.activation == "relu6" and step.point < RELU6_POINT:
-            step.point = RELU6_POINT
+
+    def _with_relu6(self, step: Step) -> Step:
+        """A sum cannot be shifted left, so one that is too coarse for ReLU6 is clamped in a second step."""
+        finest = step.inputs[0].point + step.constants[0].point
+        if finest >= RELU6_POINT:
+            step.point = max(step.point, RELU6_POINT)
+            return self._add(step)
+        step.point, step.activation = finest, "relu"
+        source = self._moved(self._add(step), max(finest, RELU6_POINT - UNIT_POINT), step.node)
+        clamp = self._mean(source, (1, 1), RELU6_POINT, step.node)
+        clamp.activation = "relu6"
+        return clamp
 
     def _constant(self, value: ir.Value) -> Constant:
         grid, array = self._plan.grids[name_of(value)], constant(value)

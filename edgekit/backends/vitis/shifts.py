@@ -137,5 +137,6 @@ def _constrain_layer(layer: Layer, result: ir.Value, points: _Points) -> None:
     points.cap(weight, points[result] + MAX_CUT - points[source])
     points.cap(weight, points[bias] + MAX_BIAS_SHIFT - points[source])
     # Neither can use more bits than the sum of products has.
-    points.cap(bias, points[source] + points[weight])
-    points.cap(result, points[source] + points[weight])
+    finest = points[source] + points[weight]
+    points.cap(bias, finest)
+    points.cap(result, max(finest, RELU6_POINT) if is_op(fused_activation(layer.node), "Clip") else finest)

@@ -115,3 +115,12 @@ def test_4_bit_weights_are_packed_in_the_simulation_only(tmp_path):
     stored = onnx.load_from_string(to_bytes(ZCU102.simulate(plan))).graph.initializer
     (packed,) = [tensor for tensor in stored if tensor.data_type == onnx.TensorProto.INT4]
     assert len(packed.raw_data) == 32 * 32 * 9 // 2
+
+
+@pytest.mark.parametrize("gain", [2, 40])
+def test_relu6_after_sums_that_are_coarser_than_its_least_fix_point(gain, tmp_path):
+    net = Net()
+    model = net.model(net.Clip(net.Conv(net.x, net.rng.normal(size=(8, 3, 1, 1)) * gain), 0.0, 6.0))
+    feeds = [{"x": 80 * random_feed(model, seed)["x"]} for seed in range(4)]
+    (ours,), (exact,) = deployed(planned(model, feeds), tmp_path, feeds[0]), run(model, feeds[0])
+    assert ours.max() == 6 and np.mean(ours == exact) > 0.9
