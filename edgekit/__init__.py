@@ -5,6 +5,7 @@ The public functions load on first use, so that this file imports quickly, and o
 
 import importlib
 import os
+import sys
 from typing import Any, List
 
 __version__ = "0.1.0"
@@ -14,6 +15,9 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 # OpenCV reads this as it is imported, and then refuses a larger image by its header.
 MAX_PIXELS = 170_000_000
 os.environ.setdefault("OPENCV_IO_MAX_IMAGE_PIXELS", str(MAX_PIXELS))
+# NumPy 1.19.5, which pip chooses for Python 3.6, dies on a Jetson with "Illegal instruction" without this.
+if sys.version_info[:2] == (3, 6) and os.uname().machine == "aarch64":
+    os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")
 
 _API = {
     "EdgekitError": "edgekit.runtime.errors",

@@ -63,6 +63,15 @@ def require_board(link: Link, bundle: Bundle | None) -> dict[str, str]:
     return dict(found["versions"])
 
 
+def numpy_for_aids(versions: dict[str, str]) -> Check:
+    """Ubuntu 18.04, and so JetPack 4, has NumPy 1.13. That is enough for a model alone."""
+    version = versions["numpy"]
+    if tuple(map(int, version.split(".")[:2])) >= (1, 19):
+        return Check("aids", True, "NumPy is new enough")
+    remedy = "On the board, run `python3 -m pip install pip==21.3.1`, and then the same for numpy==1.19.4."
+    return Check("aids", False, f"The navigation aids need NumPy 1.19, and the board has {version}", remedy)
+
+
 def examine(device: str, *, timeout: float = DEFAULT_TIMEOUT_S) -> Examination:
     """What `edgekit doctor --device` reports: imports, the power sensor and the power mode."""
     parsed = Device.parse(device)
@@ -76,6 +85,7 @@ def examine(device: str, *, timeout: float = DEFAULT_TIMEOUT_S) -> Examination:
     checks = [
         Check("python", True, link.board["python"]),
         *basics,
+        *([numpy_for_aids(found["versions"])] if basics[0].ok else []),
         *backends,
         sensor,
         *_mode_checks(link.board),

@@ -13,7 +13,7 @@ from edgekit import progress
 from edgekit.lab import agreement, aids
 from edgekit.lab.build import finish
 from edgekit.lab.device import Device
-from edgekit.lab.examine import require_board
+from edgekit.lab.examine import numpy_for_aids, require_board
 from edgekit.lab.figures import Figures
 from edgekit.lab.inputs import Inputs
 from edgekit.lab.link import LOADING_PATIENCE_S, WORKER, Link
@@ -24,6 +24,7 @@ from edgekit.lab.transfer import send_bundle
 from edgekit.runtime.board.timing import COLUMNS
 from edgekit.runtime.board.wire import Message, pack, unpack
 from edgekit.runtime.bundle import Bundle
+from edgekit.runtime.errors import ToolError
 
 if TYPE_CHECKING:
     from edgekit.lab.accuracy import Reference
@@ -91,6 +92,8 @@ class Measurement:
         self.seen.board = dict(link.board)
         for versions in [require_board(link, bundle) for bundle in bundles] or [require_board(link, None)]:
             self.seen.board |= versions
+        if isinstance(inputs, aids.AidJob) and not (numpy := numpy_for_aids(self.seen.board)).ok:
+            raise ToolError(f"{numpy.detail}. {numpy.remedy}")
         link.lock()
         for bundle in (finish(link, bundle) for bundle in bundles):
             self.seen.board |= self._load("load", folder=send_bundle(link, bundle))["details"]

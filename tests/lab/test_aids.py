@@ -7,6 +7,7 @@ import pytest
 
 import edgekit
 from edgekit.cli import main
+from edgekit.lab import examine
 from tests.assist.scenes import red_detector, write_recording
 from tests.runtime import sysfs
 
@@ -52,3 +53,13 @@ def test_wrong_options_are_refused(tmp_path, options, message):
     with pytest.raises(edgekit.InputError, match=message):
         edgekit.bench(red_detector(tmp_path / "bundle"), **options)
     assert not (tmp_path / "bundle/results").exists()
+
+
+def test_a_jetsons_own_numpy_is_too_old_for_an_aid(boards, tmp_path):
+    (tmp_path / "old").mkdir()
+    (tmp_path / "old/sitecustomize.py").write_text("import cv2, numpy; numpy.__version__ = '1.13.3'")
+    board = boards(setup=f"export PYTHONPATH={tmp_path}/old")
+    (check,) = (check for check in examine(board.address).checks if check.name == "aids")
+    assert not check.ok and "numpy==1.19.4" in check.remedy
+    result = edgekit.bench(aid="dual-field", input=write_recording(tmp_path / "w", 1), device=board.address)
+    assert result.exit_code == 1 and "NumPy 1.19, and the board has 1.13.3" in result.runs[0]["error"]

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from tests.projects import RGB, as_stored, quarters, save
 from tests.runtime.bundles import BOARD_PYTHON, needs_board_python
@@ -58,3 +59,15 @@ def test_host_and_board_agree(tmp_path):
     assert len(host.files) > 2 * len(cases)
     for key in host.files:
         np.testing.assert_allclose(board[key], host[key], atol=1e-4, err_msg=key)
+
+
+@needs_board_python
+@pytest.mark.parametrize(("processor", "core"), [("aarch64", "ARMV8"), ("x86_64", "None")])
+def test_a_jetsons_blas_is_set_before_numpy_loads(processor, core, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
+    script = (
+        f"import os, sys; os.uname = lambda: os.uname_result([{processor!r}] * 5); import edgekit; "
+        "print(os.environ.get('OPENBLAS_CORETYPE'), 'numpy' in sys.modules)"
+    )
+    said = subprocess.check_output([BOARD_PYTHON, "-Bc", script], text=True, cwd=Path(__file__).parents[2])
+    assert said.split() == [core, "False"]

@@ -43,8 +43,6 @@ class _Worker:
         command = [sys.executable, "-c", _START_WORKER.format(module), code, self._scratch]
         for settings in [root / name for name in _CANN_SETTINGS if (root / name).is_file()][:1]:
             command = ["bash", "-c", '. "$0" >&2; exec "$@"', str(settings), *command]
-        if (root / "etc/nv_tegra_release").exists():
-            os.environ.setdefault("OPENBLAS_CORETYPE", "ARMV8")  # NumPy 1.19.5 crashes on a Jetson without it
         self._process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
         )
