@@ -12,9 +12,8 @@ from edgekit.data.labelled import LabelledSet, open_labelled
 from edgekit.data.samples import ImageSamples
 from edgekit.data.tensors import holds_tensors
 from edgekit.graph.load import fix_shapes, model_digest, read_model
-from edgekit.graph.session import Session
 from edgekit.graph.signature import TensorSpec
-from edgekit.metrics import Drop, Scores, drop, score, score_frames
+from edgekit.metrics import Drop, Scores, drop, score, score_float, score_frames
 from edgekit.project import StrPath, config_for, open_project, with_paths
 from edgekit.runtime.bundle import Bundle, sha256
 from edgekit.runtime.errors import Exit, InputError
@@ -67,7 +66,7 @@ def eval(
     project = open_project(target, config, val=val, labels=labels)
     data = project.config.data
     labelled = _required(project.val, data, project.config.task)
-    scores = score(Session(project.model), labelled)
+    scores = score_float(project.model, labelled)
     return Evaluation(str(project.source), data.val or Path(), labelled.labels, scores, "measured")
 
 
@@ -132,7 +131,7 @@ def score_source(bundle: Bundle, labelled: LabelledSet) -> tuple[Scores | None, 
         model = _source_model(bundle)
     except InputError as error:
         return None, str(error)
-    return score(Session(model), labelled, "Scoring the float model"), None
+    return score_float(model, labelled), None
 
 
 def _source_model(bundle: Bundle) -> ir.Model:

@@ -9,6 +9,7 @@ import edgekit
 from edgekit.cli import main
 from tests.projects import save, solid, write_project
 from tests.runtime.bundles import network, seal, write_bundle, write_labelled_set
+from tests.tiny import write_tiny
 
 ROOT = Path(__file__).parents[1]
 
@@ -121,3 +122,14 @@ def test_changed_external_weights_are_noticed(tmp_path):
 def test_real_models_score_as_they_do_with_independent_code(name, expected):
     result = edgekit.eval(config=ROOT / f"benchmarks/configs/{name}.toml")
     assert result.scores.value == pytest.approx(expected, abs=0.1)
+
+
+def test_the_float_model_is_scored_once_until_its_labels_mean_something_else(tmp_path, monkeypatch):
+    config = write_tiny(tmp_path)
+    bundle = edgekit.compile(config=config, precision="fp32").bundle
+    with monkeypatch.context() as patch:
+        patch.delattr("edgekit.metrics.scoring.Session")
+        scores = edgekit.eval(bundle).float_scores
+    assert scores.value == edgekit.eval(config=config).scores.value
+    config.write_text(config.read_text().replace("data = {", "data = {ignore = 1, "))
+    assert len(edgekit.eval(config=config).scores.details["per_class"]) < len(scores.details["per_class"])

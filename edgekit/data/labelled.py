@@ -40,6 +40,7 @@ class LabelledSet:
     labels: Path
     class_names: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)  # what was left out or assumed
+    reading: str = ""  # the settings that give the label files their meaning
 
     def __len__(self) -> int:
         return len(self.answers)
@@ -50,9 +51,10 @@ class LabelledSet:
         labels = sorted(self.labels.rglob("*")) if self.labels.is_dir() else [self.labels]
         decoder = (self.processing["output"]["decoder"] or "").rpartition(":")[0]
         files = [*filter(Path.is_file, labels), *([self.folder / decoder] if decoder else [])]
-        facts = [self.samples.digest, self.samples.names, self.processing, list(map(str, files))]
+        facts = [self.samples.digest, self.samples.names, self.processing, self.reading, self.notes]
+        hashes = list(each_ahead(sha256, files))
         return hashlib.sha256(
-            json.dumps([facts, list(each_ahead(sha256, files)), self.class_names]).encode()
+            json.dumps([facts, list(map(str, files)), hashes, self.class_names]).encode()
         ).hexdigest()
 
     def truths(self) -> Iterator[Any]:
@@ -87,7 +89,8 @@ def open_labelled(
     for note in notes:
         log.warning("%s", note)
     names |= dict(enumerate(processing["output"]["classes"] or ()))
-    return LabelledSet(samples, answers, processing, folder, labels, names, notes)
+    reading = data.model_dump_json(exclude={"calib"})
+    return LabelledSet(samples, answers, processing, folder, labels, names, notes, reading)
 
 
 def _image_answers(

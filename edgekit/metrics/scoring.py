@@ -1,14 +1,19 @@
 """Running a model over a labelled set."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 
 import numpy as np
+import onnx_ir as ir
 
+from edgekit.cache import Arrays, as_array, cached
 from edgekit.data.labelled import LabelledSet
 from edgekit.data.samples import Feed
 from edgekit.data.threads import ahead
+from edgekit.graph.load import model_digest
+from edgekit.graph.session import Session
 from edgekit.metrics import detection, tasks
 from edgekit.metrics.scores import Scores
 from edgekit.progress import track
@@ -29,6 +34,22 @@ _SCORERS = {
 def score(run: Run, labelled: LabelledSet, description: str = "Scoring") -> Scores:
     """Scores a model that has the source model's inputs and outputs."""
     return score_predictions(islice(_predict(run, labelled), len(labelled)), labelled, description)
+
+
+def score_float(model: ir.Model, labelled: LabelledSet) -> Scores:
+    """`score` through the cache, since compile, eval and bench all set a bundle beside its float model."""
+
+    def compute() -> Arrays:
+        scores = score(Session(model), labelled, "Scoring the float model")
+        facts = [scores.metric, scores.value, scores.details, scores.notes]
+        return {"facts": as_array(facts), "per_image": scores.per_image, "resampled": scores.resampled}
+
+    arrays = cached("scores", [model_digest(model), labelled.digest], compute)
+    metric, value, details, notes = json.loads(arrays["facts"].tobytes())
+    names = labelled.samples.names
+    scores = Scores(metric, value, details, arrays["per_image"], lambda _: arrays["resampled"], names, notes)
+    scores.resampled = arrays["resampled"]  # a large set would otherwise be resampled in several parts
+    return scores
 
 
 def score_frames(

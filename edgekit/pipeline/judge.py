@@ -1,6 +1,5 @@
 """Judging a compressed model: by its drop on labelled data, or else by its likeness to the float one."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from edgekit.cache import Arrays, as_array, cached
 from edgekit.compress.feeds import Feeds
 from edgekit.data.labelled import LabelledSet
-from edgekit.graph.load import model_digest
 from edgekit.graph.session import Session
-from edgekit.metrics import Scores, drop, score
+from edgekit.metrics import Scores, drop, score, score_float
 from edgekit.metrics.fidelity import Noise, agreement, decibels
 from edgekit.pipeline.settings import Settings
 from edgekit.project import Project
@@ -75,7 +72,8 @@ class Labelled(Judge):
     def __init__(self, project: Project, settings: Settings, labelled: LabelledSet) -> None:
         super().__init__(project, settings, need_aside=False)
         self.labelled = labelled
-        self.float_scores = self._score_float()  # first, so that bad validation data stops a compile early
+        # First, so that bad validation data stops a compile early.
+        self.float_scores = score_float(project.model, labelled)
         if not np.isfinite(self.float_scores.value):
             raise InputError(
                 f"The float model's {self.float_scores.metric} on {labelled.labels} is "
@@ -121,22 +119,6 @@ class Labelled(Judge):
         return Verdict(
             model, session, excess, {"accuracy": accuracy}, [_gate("max-drop", excess, detail)], scores
         )
-
-    def _score_float(self) -> Scores:
-        def compute() -> Arrays:
-            scores = score(self.float_session, self.labelled, "Scoring the float model")
-            facts = [scores.metric, scores.value, scores.details, scores.notes]
-            return {"facts": as_array(facts), "per_image": scores.per_image, "resampled": scores.resampled}
-
-        data = self.project.config.data.model_dump(mode="json", exclude={"calib"})
-        arrays = cached("scores", [model_digest(self.project.model), self.labelled.digest, data], compute)
-        metric, value, details, notes = json.loads(arrays["facts"].tobytes())
-        names = self.labelled.samples.names
-        scores = Scores(
-            metric, value, details, arrays["per_image"], lambda _: arrays["resampled"], names, notes
-        )
-        scores.resampled = arrays["resampled"]  # a large set would otherwise be resampled in several parts
-        return scores
 
 
 class Unlabelled(Judge):

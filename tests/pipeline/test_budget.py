@@ -109,9 +109,8 @@ def test_auto_keeps_the_fastest_point_within_the_budget(tmp_path):
 
 
 def test_a_score_that_is_no_number_misses_the_gate(tmp_path, monkeypatch):
-    def broken(session, labelled, description="Scoring"):
-        scores = score(session, labelled)
-        return scores if "float" in description else replace(scores, value=np.nan)
+    def broken(session, labelled):
+        return replace(score(session, labelled), value=np.nan)
 
     monkeypatch.setattr(judge, "score", broken)
     result = compile_fragile(tmp_path, precision="fp32", **labelled(tmp_path, fragile(), (WIDTH, 4, 4), 8))
