@@ -90,6 +90,8 @@ def _render(settings: dict[str, Any], signature: Signature | None) -> tuple[str,
         lines += ["", f"[{table}]"] if table else []
         for key in dict.fromkeys([*keys, *known]):
             example, meaning = _KEYS.get(key, (None, ""))
+            if key == "task" and signature and len(signature.outputs[0].shape) == 4:
+                example = "segment"  # or depth: one channel could be either
             blank = known.get(key) is None
             value = json.dumps(example if blank else known[key], ensure_ascii=False)
             lines.append(f"{'# ' * blank}{key} = {value}{f'  # {meaning}' * bool(meaning)}")

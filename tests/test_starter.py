@@ -81,3 +81,11 @@ def test_the_box_format_is_told_from_the_outputs(tmp_path, outputs, decoder):
     onnx.save(model, "m.onnx")
     config = load_config(edgekit.init("m.onnx").config)
     assert (config.task, config.output.decoder) == (decoder and "detect", decoder)
+
+
+def test_a_map_of_one_channel_is_not_offered_as_a_classifier(tmp_path):
+    write_model(
+        tmp_path / "m.onnx", "float[1,1,8,8] out", "out = ReduceMax<axes=[1]>(image)", "float[1,3,8,8] image"
+    )
+    started = edgekit.init("m.onnx")
+    assert "task" in started.to_fill and '# task = "segment"' in started.config.read_text()

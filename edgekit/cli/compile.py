@@ -126,5 +126,6 @@ def _accuracy_lines(figures: dict[str, Any]) -> list[str]:
         if fidelity["agreement"] is not None:
             facts.insert(0, f"agreement {fidelity['agreement']:.1%}")
         which = "held-aside" if fidelity["held_aside"] else "calibration"
-        lines.append(f"Beside the float model, on {fidelity['samples']} {which} samples: {', '.join(facts)}.")
+        samples = f"{fidelity['samples']} {which} sample{'s' * (fidelity['samples'] > 1)}"
+        lines.append(f"Beside the float model, on {samples}: {', '.join(facts)}.")
     return lines

@@ -95,7 +95,7 @@ def _run_tool(link: Link, bundle: Bundle, argv: list[str], folder: Path) -> subp
     if not reply["found"]:
         raise NoCompiler(
             f"{bundle.folder} is prepared, but {link.device.name} has no `{argv[0]}` to finish it. "
-            f"Run `edgekit compile {bundle.folder}` where that compiler is."
+            f"Run `edgekit compile {bundle.argument}` where that compiler is."
         )
     start = 0
     for name, size in reply["files"]:

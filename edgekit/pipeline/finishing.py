@@ -1,6 +1,5 @@
 """The vendor's step on a written bundle, and what a compile returns."""
 
-import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,7 +72,7 @@ def finish(folder: Path, device: str | None, prepare_only: bool, config: Config)
         write_report(folder)
     waiting = not (build.binary or build.on_board or prepare_only)
     return Compiled(
-        folder, Bundle(folder).manifest, build.next_step.replace("BUNDLE", shlex.quote(str(folder))), waiting
+        folder, Bundle(folder).manifest, build.next_step.replace("BUNDLE", bundle.argument), waiting
     )
 
 

@@ -117,12 +117,12 @@ def _admit(standing: Standing, require_measured: bool) -> None:
     if require_measured and not standing.runs:
         raise GateMissed(
             f"{folder} has no complete run on a board, which --require-measured asks for. "
-            f"Run `edgekit bench {folder} --device ssh://BOARD` first."
+            f"Run `edgekit bench {standing.bundle.argument} --device ssh://BOARD` first."
         )
     if standing.awaits_compiler:
         raise OnlyPrepared(
-            f"{folder} is only prepared, and the board cannot finish it. "
-            f"Run `edgekit compile {folder}` where the vendor's compiler is, then package it."
+            f"{folder} is only prepared, and the board cannot finish it. Run "
+            f"`edgekit compile {standing.bundle.argument}` where the vendor's compiler is, then package it."
         )
 
 

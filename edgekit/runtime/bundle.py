@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from pathlib import Path
 from typing import Any, Dict, List, Optional
 
@@ -29,6 +30,11 @@ class Bundle:
         self.target: Dict[str, Any] = self.manifest["target"]
         self.deploy: Dict[str, Any] = self.manifest["deploy"]
         self.files: Dict[str, str] = self.manifest["files"]
+
+    @property
+    def argument(self) -> str:
+        """Its folder, for a command that the user may paste into a shell."""
+        return shlex.quote(str(self.folder))
 
     def path(self, name: str) -> Path:
         """Where `name` lies or would lie. Neither `..` nor a link may lead out of the bundle."""

@@ -111,8 +111,8 @@ def input_names(bundle: Bundle) -> Dict[str, str]:
 def compiled_binary(bundle: Bundle) -> str:
     if bundle.manifest["status"] != "compiled":
         raise InputError(
-            f"{bundle.folder} is prepared but not compiled. Run `edgekit compile {bundle.folder}` where the "
-            "vendor's compiler is, or add `--device ssh://BOARD` to it."
+            f"{bundle.folder} is prepared but not compiled. Run `edgekit compile {bundle.argument}` where "
+            "the vendor's compiler is, or add `--device ssh://BOARD` to it."
         )
     return str(bundle.file(bundle.deploy["binary"]))
 
