@@ -46,7 +46,7 @@ def _word(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, int | float) else value
+    return [value] if isinstance(value, int | float | str) else value
 
 
 def _beside_file(path: Path, info: ValidationInfo) -> Path:

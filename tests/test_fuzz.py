@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import edgekit
+from edgekit.assist.calibration import camera_of, read_calibration
+from edgekit.assist.sensor_files import read_scan
 from edgekit.backends import backend_for
 from edgekit.config import load_config
 from edgekit.data.arrays import open_arrays
@@ -27,6 +29,7 @@ ROUNDS = 60
 WORDS = [b"", b"-1", b"0", b"1e999", b"NaN", b"null", b"9" * 30, b"9" * 5000, b"[]", b"{}", b'""', b"true"]
 WORDS += [b"\0", b"\xff", b'"', b"\n", b"[" * 3000, b"1.5", "\N{SUPERSCRIPT TWO}".encode(), b'"\\u0000"']
 OUTPUT = {"classes": None, "class_count": 2}
+RIG = "fov: 70\nimage_width = 640\nheight: 1.2\nlaser_to_camera: 0 -1 0 0 0 0 -1 0 1 0 0 0\n"
 COCO = {
     "images": [{"id": 1, "file_name": "a.png", "height": 8, "width": 12}, {"id": 2, "file_name": "b.png"}],
     "categories": [{"id": 1, "name": "cat"}, {"id": 3, "name": "dog"}],
@@ -82,6 +85,10 @@ def readers(folder):
             file("yolo/a.txt", "1 0.5 0.5 0.2 0.2\n"),
             lambda p: read_yolo(images, p.parent, OUTPUT, []),
         ),
+        "calibration": (file("rig.txt", RIG), lambda path: camera_of(read_calibration(path, {}), (48, 64))),
+        "calibration json": (file("rig.json", '{"fov": 70, "pitch": 5}'), lambda p: read_calibration(p, {})),
+        "scan": (file("scan.csv", "angle,range\n-0.5,1.25\n0.5,inf\n"), read_scan),
+        "scan json": (file("scan.json", '{"ranges": [1, null], "angles": [0, 0.5]}'), read_scan),
         "npy": (folder / "a.npy", arrays),
         "npz": (folder / "a.npz", arrays),
         "png": picture("c.png"),
@@ -97,6 +104,7 @@ def bundle_readers(folder):
     bundle = compile_tiny(folder, precision="fp32")
     return {
         "manifest": (bundle / "manifest.json", lambda _: (edgekit.verify(bundle), edgekit.report(bundle))),
+        "image": (edgekit.package(bundle, format="oci").path, edgekit.verify),
         "pictures": (bundle / "worst-images.json", lambda _: edgekit.report(bundle)),
     }
 

@@ -36,6 +36,8 @@ def read_classes(path: Path) -> list[str]:
         raise InputError(
             f"{path} has the ids {some(sorted(by_id))}. List every class of the model, counted from 0."
         )
+    elif path.suffix.lower() in (".csv", ".tsv") and _plain(lines[0]).replace(" ", "") in _HEADERS[1]:
+        lines = lines[1:]  # the heading of a single column
     return [line.strip("\"',") for line in lines]
 
 

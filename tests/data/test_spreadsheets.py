@@ -12,8 +12,10 @@ from tests.projects import save, solid
     "text",
     [
         "id,name\n0,cat\n1,road sign\n2,dog\n",
-        "\ufeffsep=;\r\nOur classes;\r\n;\r\nClass Name;ID;Remarks\r\ndog;2;\r\ncat;0;checked\r\nroad sign;1.0;\r\n",
+        "\ufeffsep=;\r\nOur classes;\r\n;\r\nClass Name;ID;Remarks\r\n"
+        "dog;2;\r\ncat;0;checked\r\nroad sign;1.0;\r\n",
         ',label\n0,"cat"\n1,"road sign"\n2,"dog"\n,\n',
+        "Class name\ncat\nroad sign\ndog\n",
         "Classes\n0 cat\n1 road sign\n2 dog\n",
         "```\ncat\nroad sign\ndog\n```\n",
     ],
@@ -42,7 +44,5 @@ def test_ids_with_an_exponent_are_ids_and_a_stray_cell_is_named(tmp_path):
 def test_named_values_find_their_columns(tmp_path):
     image = save(tmp_path / "a.png", solid(0))
     (tmp_path / "labels.csv").write_text("Speed,file,frame,angle\n2.5,a.png,7,-1\n")
-    assert Table([image], tmp_path / "labels.csv").numbers(2, [], ["angle", "speed"])[image].tolist() == [
-        -1,
-        2.5,
-    ]
+    found = Table([image], tmp_path / "labels.csv").numbers(2, [], ["angle", "speed"])
+    assert found[image].tolist() == [-1, 2.5]
