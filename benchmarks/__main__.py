@@ -1,6 +1,7 @@
 """edgekit beside its peers, on the models and images in ../shared/data: the tables of docs/benchmarks.md."""
 
 import argparse
+import functools
 
 import edgekit
 from benchmarks import common, pruning, quantization
@@ -8,8 +9,11 @@ from benchmarks import common, pruning, quantization
 SECTIONS = {
     "cpu": quantization.cpu,
     "peers": quantization.peers,
-    "boards": quantization.boards,
+    **{"-".join(row): functools.partial(quantization.board, *row) for row in quantization.BOARD_ROWS},
     "cost": quantization.cost,
+    "race": quantization.race,
+    "memory": quantization.memory,
+    "passes": quantization.passes,
     "cuts": pruning.cuts,
     "pruning-peers": pruning.pruning_peers,
     "coverage": pruning.coverage,

@@ -25,6 +25,13 @@ WORK = HERE / "work"
 HUB = os.environ.get("HF_HOME", Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
 CLASSIFIERS = ["resnet18", "resnet50", "mobilenetv2_100", "mobilenetv3_large_100", "efficientnet_b0"]
 MODELS = [*CLASSIFIERS, "espnet", "yolox_nano", "picodet_s", "fastestdet", "tcmonodepth", "selfie"]
+# A child's peak memory starts at its parent's, so a small process stands between and reports its own child's.
+_LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[2], sys.argv[2:], os.environ), 0)
+os.write(int(sys.argv[1]), f"{usage.ru_utime + usage.ru_stime} {usage.ru_maxrss / 1024}".encode())
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass
@@ -75,6 +82,7 @@ def measured(*arguments, cache=None, exits=(0, 4)):
         tempfile.TemporaryDirectory() as empty,
         tempfile.TemporaryFile("w+") as out,
         tempfile.TemporaryFile("w+") as log,
+        tempfile.TemporaryFile("w+") as usage,
     ):
         environment = {
             **os.environ,
@@ -84,13 +92,13 @@ def measured(*arguments, cache=None, exits=(0, 4)):
         }
         start = time.perf_counter()
         command = [sys.executable, "-m", *map(str, arguments)]
-        process = subprocess.Popen(command, stdout=out, stderr=log, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-        wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
-        out.seek(0), log.seek(0)
+        launch = [sys.executable, "-S", "-c", _LAUNCHER, str(usage.fileno()), *command]
+        process = subprocess.run(launch, stdout=out, stderr=log, env=environment, pass_fds=[usage.fileno()])
+        wall = time.perf_counter() - start
+        out.seek(0), log.seek(0), usage.seek(0)
         if process.returncode not in exits:
             raise RuntimeError(f"{' '.join(command)} failed:\n{log.read()[-2000:]}")
-        return Usage(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, out.read())
+        return Usage(wall, *map(float, usage.read().split()), out.read())
 
 
 def compiled(name, *options):

@@ -154,10 +154,9 @@ def logit_sqnr(name, path):
     return f"{10 * np.log10(np.square(exact).sum() / np.square(logits(name, path) - exact).sum()):.1f}"
 
 
-def boards(names):
+def board(target, precision, names):
     table(
-        "The boards' arithmetic, nothing lifted",
-        "Target",
+        f"{target} {precision}, nothing lifted",
         "Model",
         "Float",
         "edgekit",
@@ -165,20 +164,18 @@ def boards(names):
         "Integer share",
         "Peak MB",
     )
-    for (target, precision), models in BOARD_ROWS.items():
-        for name in (name for name in models if name in names):
-            result, usage = compiled(name, "--target", target, "--precision", precision, "--max-drop", "none")
-            bundle = Path(result["bundle"])
-            row(
-                f"{target} {precision}",
-                name,
-                *quality(result["figures"]),
-                logit_sqnr(name, bundle / "simulated.onnx")
-                if (target, precision) == ("atlas310", "int8")
-                else "",
-                f"{result['figures']['integer_share']['value']:.0%}",
-                f"{usage.megabytes:.0f}",
-            )
+    for name in (name for name in BOARD_ROWS[target, precision] if name in names):
+        result, usage = compiled(name, "--target", target, "--precision", precision, "--max-drop", "none")
+        bundle = Path(result["bundle"])
+        row(
+            name,
+            *quality(result["figures"]),
+            logit_sqnr(name, bundle / "simulated.onnx")
+            if (target, precision) == ("atlas310", "int8")
+            else "",
+            f"{result['figures']['integer_share']['value']:.0%}",
+            f"{usage.megabytes:.0f}",
+        )
 
 
 def unlabelled(name, *options, images=None):
@@ -229,6 +226,17 @@ def cost(names):
             name,
             *(f"{usage.wall:.1f} ({usage.megabytes:.0f})" if usage else "not run" for usage in ours + theirs),
         )
+
+
+def race(names):
+    """`fast` over ONNX Runtime's min-max. The two take turns, so that both meet the same machine."""
+    for name in names:
+        pairs = [(unlabelled(name, "--effort", "fast"), peer(name, "ort", "MinMax")[1]) for _ in range(3)]
+        wall, cpu = np.median([(a.wall / b.wall, a.cpu / b.cpu) for a, b in pairs], axis=0)
+        print(f"\n{name} at `fast` over ONNX Runtime's min-max: {wall:.2f} by the clock, {cpu:.2f} in CPU.")
+
+
+def memory(names):
     if "resnet18" in names:
         many = common.linked(WORK / "images1280", find_files(calibration("resnet18")) * 10)
         for effort in ("fast", "full"):
@@ -236,6 +244,9 @@ def cost(names):
             print(
                 f"\nPeak memory at `{effort}`, 1,280 images over 128: {more.megabytes / few.megabytes:.2f}."
             )
+
+
+def passes(names):
     if "resnet50" in names:
         one = float_pass("resnet50")
         for target in ("cpu", "atlas310"):

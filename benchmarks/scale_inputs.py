@@ -65,13 +65,13 @@ def _dinov2(folder):
     _export(
         folder, "Dinov2Model", "facebook/dinov2-small", (224, 224), ["last_hidden_state", "pooler_output"]
     )
-    linked(folder / "calib", _spread(DATA / "imagenet_like/calib", 32))
+    linked(folder / "calib", _spread(DATA / "imagenet_like/calib", 16))
     return f'[input]\n{IMAGENET}\n[data]\ncalib = "calib"'
 
 
 def _detr(folder):
     _export(folder, "DetrForObjectDetection", "facebook/detr-resnet-50", (480, 640), ["logits", "pred_boxes"])
-    linked(folder / "calib", _spread(DATA / "coco128/images", 16))
+    linked(folder / "calib", _spread(DATA / "coco128/images", 8))
     shutil.copy(HERE / "configs" / "detr.py", folder)
     return f'task = "detect"\n[input]\n{IMAGENET}\n[output]\ndecoder = "detr.py"\n[data]\ncalib = "calib"'
 
