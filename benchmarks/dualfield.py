@@ -100,9 +100,7 @@ def _roc(title, frames):
         )
     scores, ground = _pooled(frames, models.OURS)
     rates = percent(np.mean(scores[ground] > 0)), percent(np.mean(scores[~ground] > 0))
-    print(
-        f"\nAt the aid's own threshold: {rates[0]} true and {rates[1]} false. Ground: {percent(ground.mean())}."
-    )
+    print(f"\nAt its own threshold: {rates[0]} true and {rates[1]} false. Ground: {percent(ground.mean())}.")
 
 
 def _through_change(changes, accuracies):

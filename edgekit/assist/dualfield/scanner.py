@@ -33,6 +33,10 @@ class Scanner:
 
     def read(self, observation: Observation, sensor: str) -> Mounted:
         if sensor == "scan" and observation.scan is not None:
+            if self._reach is not None:
+                raise InputError(
+                    "A real scan's reach follows from laser_pitch, so leave the setting reach out."
+                )
             return _real(observation.scan, observation)
         if sensor == "depth" and observation.depth is not None:
             return self._from_depth(observation.depth, observation)

@@ -187,6 +187,11 @@ def test_a_wrong_mounting_is_named(seen, message):
         DualField().step(seen)
 
 
+def test_a_real_scan_takes_no_reach():
+    with pytest.raises(InputError, match="follows from laser_pitch"):
+        DualField(settings={"reach": 3}).step(OPEN)
+
+
 def test_the_walker_passes_a_fence_sooner_with_both_fields():
     course = Course(1, scene(box(1.0, 8, 5, 1.1)), ((0, 0), (0, 10)), length=10)
     near, both = (
