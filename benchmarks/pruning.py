@@ -56,9 +56,8 @@ def cuts(names):
             unlabelled("resnet18"),
             unlabelled("resnet18", "--prune", 0.3, "--precision", "fp32"),
         )
-        print(
-            f"\nPruning ResNet-18 takes {pruning.wall / quantizing.wall:.1f} times as long as quantizing it."
-        )
+        wall, cpu = pruning.wall / quantizing.wall, pruning.cpu / quantizing.cpu
+        print(f"\nPruning ResNet-18 takes {wall:.1f} times as long as quantizing it ({cpu:.1f} in CPU time).")
 
 
 def pruning_peers(names):

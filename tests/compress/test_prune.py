@@ -7,6 +7,7 @@ import edgekit
 from edgekit.compress.prune.cut import cut
 from edgekit.compress.prune.groups import Groups
 from edgekit.compress.prune.pruner import Pruner
+from edgekit.compress.prune.sharing import share_cut
 from edgekit.config import Config
 from edgekit.graph.layers import layers_of
 from edgekit.graph.load import fix_shapes
@@ -195,9 +196,37 @@ def test_channels_that_others_repeat_go_at_no_cost(tmp_path):
     assert sqnr(outputs(model, samples), outputs(result.model, samples)) > 30
 
 
-@pytest.mark.parametrize(("target", "alignment"), [("cpu", 16), ("atlas310", 32), ("zcu102", 16)])
+def test_a_linear_bottleneck_keeps_mixtures_of_its_channels(tmp_path):
+    """Its readers look at 8 mixtures of 24 independent channels, which no choice of 8 channels can give."""
+    net = Net()
+    middle = net.Conv(
+        net.x, np.linalg.qr(net.rng.normal(size=(27, 24)))[0].T.reshape(24, 3, 3, 3), np.ones(24)
+    )
+    mixtures = net.rng.normal(size=(8, 24))
+    weights = [(net.rng.normal(size=(12, 8)) @ mixtures)[..., None, None] for _ in range(2)]
+    model = net.model(net.Concat(*(net.Conv(middle, each, np.zeros(12)) for each in weights), axis=1))
+    samples = pictures(4, seed=9)
+    before = outputs(model, samples)
+    result = pruned(tmp_path, model, 0.66, 8)
+    assert layers_of(result.model)[0].out_channels == 8
+    assert sqnr(before, outputs(result.model, samples)) > 40
+    assert np.array_equal(before, outputs(model, samples))
+
+
+def test_a_large_last_step_gives_back_the_harmful_small_ones():
+    net = Net()
+    x = conv(net, conv(net, net.x, 3, 16), 16, 16)
+    model = net.model(net.conv(conv(net, conv(net, x, 16, 128), 128, 8), 8, 4))
+    groups = [group for group in Groups(model).groups if len(group.units) > 8]
+    wide = np.where(np.arange(129) <= 64, 1e3, 1e9) * (np.arange(129) > 0)  # any cut up to half harms alike
+    damage = [np.arange(17.0) * 1e-3, np.arange(17.0) * 1e3, wide]
+    target = load_target("cpu", {"alignment": 8})
+    assert share_cut(model, groups, damage, 0.1, target, "fp32") == [0, 0, 16]
+
+
+@pytest.mark.parametrize(("target", "alignment"), [("cpu", 8), ("atlas310", 32), ("zcu102", 16)])
 def test_widths_are_aligned_and_no_layer_is_emptied(tmp_path, target, alignment):
-    result = compile_proto(tmp_path, classifier(width=72), target=target, prune=0.99, effort="fast")
+    result = compile_proto(tmp_path, classifier(width=40), target=target, prune=0.99, effort="fast")
     named = {layer["name"]: layer["channels"] for layer in result.manifest["layers"]}
     assert [named[name] for name in ("stem", "inner", "outer", "last")] == [alignment] * 4
     assert f"multiples of {alignment}" in result.manifest["notes"][0]
@@ -228,4 +257,4 @@ def test_check_lists_the_groups(tmp_path):
         (["inner"], ["outer"]),
         (["last"], ["head"]),
     ]
-    assert {(group["units"], group["fewest"]) for group in groups} == {(40, 16)}
+    assert {(group["units"], group["fewest"]) for group in groups} == {(40, 8)}

@@ -17,7 +17,7 @@ from edgekit.progress import track
 def output_noises(
     model: ir.Model, starts: Sequence[set[str]], trial: Callable[[int], ir.Model], feeds: Feeds
 ) -> list[float]:
-    """`trial(n)` is a copy of the model that differs in the layers `starts[n]`. Only what follows them runs."""
+    """`trial(n)` is a copy of the model that differs in the layers `starts[n]`. Only what follows runs."""
     samples, noises = list(feeds), [0.0] * len(starts)
     exact = list(map(Session(model), samples))
     tails = {index: tail for index, names in enumerate(starts) if (tail := downstream(model, names))}

@@ -9,11 +9,12 @@ import onnx_ir as ir
 from edgekit.compress.calibrate import calibrate
 from edgekit.compress.feeds import Feeds
 from edgekit.compress.prune.cut import cut
-from edgekit.compress.prune.groups import Group, Groups
+from edgekit.compress.prune.groups import Groups
 from edgekit.compress.prune.probe import output_noises
 from edgekit.compress.prune.ranking import Ranking, Reader, rank
 from edgekit.compress.prune.repair import narrowed_teacher, repair
 from edgekit.compress.prune.sharing import share_cut
+from edgekit.compress.prune.turning import turn_bottlenecks
 from edgekit.compress.quantize.regions import GATES
 from edgekit.compress.quantize.scaling import Scaling
 from edgekit.compress.quantize.sensitivity import Sensitivity
@@ -39,7 +40,7 @@ class Pruner:
     """Studies a model once, then cuts it by any fraction."""
 
     def __init__(self, model: ir.Model, feeds: Feeds, target: Target, precision: Precision) -> None:
-        self.model, self.feeds, self.target, self.precision = model, feeds, target, precision
+        self.model, self.feeds, self.target, self.precision = model.clone(), feeds, target, precision
         self.groups = Groups(model)
         self.free = [group for group in self.groups.groups if len(group.widths(target.alignment)) > 1]
 
@@ -83,6 +84,7 @@ class Pruner:
     @cached_property
     def _study(self) -> tuple[list[Ranking], list[np.ndarray]]:
         """Each group's ranking, and its error curve scaled to the noise that it causes at the outputs."""
+        turn_bottlenecks(self.model, self._readers)
         readers = [
             [self._readers[name] for name in group.readers if name in self._readers] for group in self.free
         ]

@@ -30,6 +30,13 @@ class Reader:
         variance += (variance + variance.mean()) / 2 * (0.003 + 0.3 * variance.shape[1] / len(rows)) + 1e-30
         self.precision = np.linalg.inv(covariance)
 
+    def turn(self, axes: np.ndarray) -> None:
+        """From now on the layer's input is `axes` times what it was."""
+        back = np.linalg.inv(axes)
+        self.layer.assign(back.T @ self.layer.filters)
+        self.mean = (axes @ self.mean).astype(np.float32)
+        self.precision, self.reach = back.T @ self.precision @ back, back.T @ self.reach @ back
+
     def without(self, gone: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Filters and bias that give the channels `gone` no weight, and predict them from the others."""
         layer, blocks = self.layer, gone.reshape(len(self.precision), -1)

@@ -20,7 +20,7 @@ _LONGEST_STRIDE = 3.0
 
 
 def narrowed_teacher(model: ir.Model, groups: Groups, keep: np.ndarray) -> ir.Model:
-    """The uncut model, in which the name of a layer's input or output, or of a sum, leads to its kept channels only."""
+    """The uncut model, in which the name of a sum, or of a layer's input or output, gives kept channels."""
     teacher = model.clone()
     for node in list(teacher.graph):
         value = node.outputs[0]

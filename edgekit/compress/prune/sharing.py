@@ -1,6 +1,7 @@
 """Sharing a cut between groups: always the step with the least damage for the latency that it saves."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import onnx_ir as ir
@@ -11,7 +12,7 @@ from edgekit.graph.layers import layers_of
 from edgekit.target import Precision, Target
 from edgekit.target.cost import LayerSize
 
-_OVERSHOOT = 0.01  # of all multiply-adds; a step that goes further past the request is a last resort
+_OVERSHOOT = 0.02  # of all multiply-adds; going this far past the request is better than stopping short
 _LOOKAHEAD = 4  # steps weighed as one, since padding can make a single step save nothing
 
 
@@ -24,32 +25,66 @@ def share_cut(
     precision: Precision,
 ) -> list[int]:
     """How many units each group loses. `damage[g][n]` is the harm of group g losing n."""
-    sizes = _Sizes(model, target, precision)
-    wanted, total = fraction * sizes.macs, sizes.macs
-    removed = [0] * len(groups)
-    choices = [[len(group.units) - width for width in group.widths(target.alignment)[1:]] for group in groups]
+    cut = _Cut(_Sizes(model, target, precision), groups, damage, target.alignment)
+    wanted = fraction * cut.total
+    short = cut.deepen(wanted)
+    cut.give_back(wanted)
+    # Where the steps are coarse, stopping before the last one may be nearer to the request.
+    nearer = any(short.removed) and wanted - short.macs < cut.macs - wanted - _OVERSHOOT * cut.total
+    return short.removed if nearer else cut.removed
 
-    def options(index: int) -> list[tuple[float, int, int, int]]:
-        found = []
-        for count in [count for count in choices[index] if count > removed[index]][:_LOOKAHEAD]:
-            macs, ms = sizes.saving(groups[index], count - removed[index])
-            harm = damage[index][count] - damage[index][removed[index]]
-            found.append((harm / max(ms, 1e-9), index, count, macs))
-        return found
 
-    offers = [options(index) for index in range(len(groups))]
-    while wanted > 0 and (steps := [step for offer in offers for step in offer]):
-        fitting = [step for step in steps if step[3] <= wanted + _OVERSHOOT * total]
-        _, index, count, macs = min(fitting) if fitting else min(steps, key=lambda step: step[3])
-        if not fitting and macs > 2 * wanted and any(removed):
-            break  # stopping short is nearer to the request
-        sizes.shrink(groups[index], count - removed[index])
-        removed[index], wanted = count, wanted - macs
-        changed = groups[index].readers.keys() | groups[index].writers.keys()
-        for other, group in enumerate(groups):
-            if not (changed.isdisjoint(group.readers) and changed.isdisjoint(group.writers)):
-                offers[other] = options(other)
-    return removed
+class _Stage(NamedTuple):
+    removed: list[int]
+    macs: int
+
+
+class _Cut:
+    def __init__(
+        self, sizes: "_Sizes", groups: Sequence[Group], damage: Sequence[np.ndarray], alignment: int
+    ) -> None:
+        self._sizes, self._groups, self._damage = sizes, groups, damage
+        self._choices = [[len(group.units) - width for width in group.widths(alignment)] for group in groups]
+        self.total, self.macs, self.removed = sizes.macs, 0, [0] * len(groups)
+
+    def deepen(self, wanted: float) -> _Stage:
+        """Cut until `wanted` multiply-adds are gone. Returns where the last step began."""
+        offers = [self._offers(index) for index in range(len(self._groups))]
+        before = _Stage(self.removed.copy(), self.macs)
+        while self.macs < wanted and (steps := [step for offer in offers for step in offer]):
+            before = _Stage(self.removed.copy(), self.macs)
+            _, index, count = min(steps)
+            self._move(index, count)
+            changed = self._groups[index].readers.keys() | self._groups[index].writers.keys()
+            for other, group in enumerate(self._groups):
+                if not (changed.isdisjoint(group.readers) and changed.isdisjoint(group.writers)):
+                    offers[other] = self._offers(other)
+        return before
+
+    def give_back(self, wanted: float) -> None:
+        """Undo the most harmful steps that a large last one has made needless."""
+        while steps := [
+            (self._harm(index, count), index, count)
+            for index, choices in enumerate(self._choices)
+            for count in choices
+            if count < self.removed[index] and self.macs + self._saving(index, count)[0] >= wanted
+        ]:
+            self._move(*min(steps)[1:])
+
+    def _offers(self, index: int) -> list[tuple[float, int, int]]:
+        counts = [count for count in self._choices[index] if count > self.removed[index]][:_LOOKAHEAD]
+        return [(self._harm(index, n) / max(self._saving(index, n)[1], 1e-9), index, n) for n in counts]
+
+    def _harm(self, index: int, count: int) -> float:
+        return float(self._damage[index][count] - self._damage[index][self.removed[index]])
+
+    def _saving(self, index: int, count: int) -> tuple[int, float]:
+        return self._sizes.saving(self._groups[index], count - self.removed[index])
+
+    def _move(self, index: int, count: int) -> None:
+        self.macs += self._saving(index, count)[0]
+        self._sizes.shrink(self._groups[index], count - self.removed[index])
+        self.removed[index] = count
 
 
 class _Sizes:

@@ -86,7 +86,7 @@ def _train(
 
 
 def _paces(model: ir.Model, samples: int) -> dict[str, float]:
-    """A layer learns as fast as its data allows. With few positions for each weight, it would learn them by heart."""
+    """A layer learns as fast as its data allows. With few positions a weight, it would learn by heart."""
     paces = {}
     for layer in layers_of(model):
         positions = samples * size_of(layer.output) / layer.out_channels

@@ -195,7 +195,7 @@ def _arithmetic(node: ir.Node) -> Operation | None:
 
 
 def _per_channel(vector: np.ndarray, shape: Sequence[int]) -> Resident:
-    """Repeated along a map's row: PyTorch only vectorises over a long run of elements, and channels are few."""
+    """Repeated along a map's row: PyTorch only vectorises over a long run, and channels are few."""
     if len(shape) != 4:
         return Resident(torch.tensor(vector).reshape(-1, *[1] * (len(shape) - 2)))
     return Resident(torch.tensor(vector).expand(1, 1, shape[3], shape[1]).contiguous().permute(0, 3, 1, 2))
