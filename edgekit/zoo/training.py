@@ -104,14 +104,15 @@ def check_run_folder(folder: Path, seed: int) -> None:
 
 def absolute_places(places: Places) -> list[str]:
     """So that a run can be resumed and exported from any folder. `NAMES=PATH` keeps its names."""
-    made = []
-    for place in map(os.fspath, [places] if isinstance(places, str | os.PathLike) else places):
-        names, sign, path = (
-            ("", "", place) if Path(place).exists() or "=" not in place else place.partition("=")
-        )
-        rendered = path.lower() == RENDERED and not Path(path).exists()
-        made.append(RENDERED if rendered else f"{names}{sign}{os.path.abspath(os.path.expanduser(path))}")
-    return made
+    listed = [places] if isinstance(places, str | os.PathLike) else places
+    return [_absolute(os.fspath(place)) for place in listed]
+
+
+def _absolute(place: str) -> str:
+    names, sign, path = ("", "", place) if Path(place).exists() or "=" not in place else place.partition("=")
+    if path.lower() == RENDERED and not Path(path).exists():
+        return RENDERED
+    return f"{names}{sign}{os.path.abspath(os.path.expanduser(path))}"
 
 
 def _resume(run: Run, stored: Checkpoint, network: nn.Module, folder: Path) -> None:

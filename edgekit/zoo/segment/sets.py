@@ -160,7 +160,8 @@ class Pictures:
         image, mask = self._source.readers[index]()
         height, width = map(min, image.shape[:2], self._size)
         image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
-        picture = image, self._table[cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)]
+        mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        picture = image, self._table[mask]
         if len(self._kept) < self._room:
             self._kept[index] = picture
         return picture
