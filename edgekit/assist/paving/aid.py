@@ -91,7 +91,8 @@ class Paving(Aid):
 
     def _tell(self, path: Optional[Band], crossing: Optional[Band], time: float) -> List[Event]:
         strip = path if path and not path.is_patch else None
-        followed = crossing if crossing and (crossing.underfoot or not strip) else strip
+        ways = [band for band in (crossing, strip) if band]
+        followed = max(ways, key=lambda band: (band.underfoot, band.area), default=None)
         events = [self._steering(followed, "tactile path" if followed is strip else "crossing", time)]
         if path and path.is_patch:
             events.append(self._landmark("patch", "Tactile tiles", path, path.start, time))
@@ -115,7 +116,8 @@ class Paving(Aid):
         aim = band.start if band.starts else max(band.start, min(self.settings.look_ahead, band.end))
         bearing = band.toward(aim)[0]
         self._command = command = phrases.command(bearing, self._command)
-        state = CLEAR if band.underfoot and command == "straight" and name != "crossing" else CAUTION
+        goes_on = name != "crossing" and not (band.ends and band.end < self.settings.look_ahead)
+        state = CLEAR if band.underfoot and command == "straight" and goes_on else CAUTION
         say = self._phrases.due("steer", command, time, command.capitalize())
         details = {"command": command, "follows": name, "on_it": band.underfoot, **_figures(band)}
         return Event("steer", state, bearing, band.end, say, 0, details)

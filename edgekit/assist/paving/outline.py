@@ -67,7 +67,9 @@ def pitch_of(polygon: Polygon, camera: Camera) -> Optional[float]:
         return None
     # A contour runs through its outermost pixels' centres, so the shape is one pixel wider.
     far, near = (_column(*right, v) - _column(*left, v) + 1 for v in (top, foot))
-    if not 0 < far < 0.85 * near:
+    # Sides that meet may be a corner of a patch. A path that tapers so comes from under the feet.
+    entered = max(row for _, row in polygon) >= camera.size[0] - 3
+    if not (0 if entered else 0.25 * near) < far < 0.85 * near:
         return None
     horizon = top - far * (foot - top) / (near - far)
     highest = min(row for _, row in polygon)  # ground lies below the horizon

@@ -8,6 +8,8 @@ from edgekit.assist.paving.outline import Edge, Point
 _PARALLEL = math.radians(20)
 _ALONG = math.cos(math.radians(35))
 _PATH_WIDTH, _CROSSING_WIDTH = 0.4, 3.0  # with one side in view, a shape is at most twice as wide
+_WIDEST_PATH = 0.65
+_SMALLEST_CROSSING = 1.0  # square metres: less is some other stripe, such as the edge of a step
 _STRETCH = 2.0  # metres: a longer edge counts for little more
 _HANDS = ("left", -1), ("right", 1)
 _GAP = 0.5  # a path that resumes within this many metres has not ended
@@ -44,10 +46,17 @@ class Band(NamedTuple):
         return self.entered and abs(self.offset) < self.width / 2 + 0.15
 
     @property
+    def area(self) -> float:
+        return self.width * (self.end - self.start)
+
+    @property
     def is_patch(self) -> bool:
         """Too short to show a way: warning tiles, as at stairs and kerbs."""
-        whole = self.starts and self.ends and not self.turns
-        return whole and self.end - self.start < max(1.2, 2 * self.width)
+        if self.turns or not (self.starts or self.ends):
+            return False
+        if self.starts and self.ends:
+            return self.end - self.start < max(1.2, 2 * self.width)
+        return self.width > max(_WIDEST_PATH, self.end - self.start)
 
 
 class _Side(NamedTuple):
@@ -96,8 +105,8 @@ def read_crossing(edges: Sequence[Edge]) -> Optional[Band]:
     ):
         # It is seen from the side, and leads away from the user.
         heading += math.copysign(math.pi / 2, max(across) + min(across))
-        return _band([edges], sides, heading, _CROSSING_WIDTH)
-    return band
+        band = _band([edges], sides, heading, _CROSSING_WIDTH)
+    return band if band and band.area >= _SMALLEST_CROSSING else None
 
 
 def _sides(edges: Sequence[Edge]) -> List[_Side]:

@@ -78,6 +78,22 @@ def test_warning_tiles_are_no_path():
     assert events["patch"].say == "Tactile tiles, 1 o'clock, 2 metres"
 
 
+def test_a_corner_of_a_patch_is_not_taken_for_the_horizon():
+    patch = told(ground((PAVING, 0.9, 1.9, 1.5, 2.5), yaw=40), pitch=None)["patch"]
+    assert patch.distance < 3
+
+
+def test_tiles_at_the_feet_and_a_path_about_to_end_are_not_clear():
+    assert "patch" in told(ground((PAVING, -0.5, 0.5, 0, 1.6)))
+    assert told(ground((PAVING, -0.2, 0.2, 0, 2)))["steer"].state == "caution"
+
+
+def test_one_stripe_is_no_crossing_and_a_scrap_of_paving_does_not_lead_away_from_one():
+    assert "crossing" not in told(ground((ZEBRA, -0.6, 0.6, 2, 2.2)))
+    events = told(ground((ZEBRA, -2.5, -0.5, 3, 9), (PAVING, 0.5, 0.6, 1, 3)))
+    assert events["steer"].details["follows"] == "crossing"
+
+
 @pytest.mark.parametrize("yaw", [-20, 0, 12])
 def test_a_crossings_bearing_and_heading(yaw):
     events = told(ground((ZEBRA, -0.5, 2, 4, 11), yaw=yaw))
