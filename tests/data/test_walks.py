@@ -27,6 +27,7 @@ from edgekit.data.scenes.walks import (
     stroll,
     walk,
 )
+from edgekit.runtime.errors import InputError
 
 FOCAL = 100.5  # 90 degrees across 201 pixels; the centre is row 50, column 100
 EMPTY = replace(course(0).way, width=6.0, bodies=(), puddles=(), stairs=())
@@ -193,3 +194,9 @@ def test_the_test_courses_are_hard_and_solvable():
     assert sum(outcome.collisions > 0 for outcome in straight) >= 95
     assert all(outcome.reached and not outcome.hit and not outcome.puddles for outcome in guided)
     assert {np.sign(flight.rise) for c in courses for flight in c.way.stairs} == {-1, 1}
+
+
+def test_a_short_course_has_no_stairs_and_one_with_no_room_is_refused():
+    assert not any(course(seed, length=10).way.stairs for seed in range(3))
+    with pytest.raises(InputError, match="clear start"):
+        course(0, length=3)

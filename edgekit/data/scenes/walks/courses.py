@@ -10,6 +10,7 @@ from numpy.random import Generator
 from edgekit.data.scenes.street import Light, random_light
 from edgekit.data.scenes.walks.textures import PAVINGS, Material
 from edgekit.data.scenes.walks.world import Body, Kind, Stairs, Stretch, Walkway
+from edgekit.runtime.errors import InputError
 
 # Reported figures use these seeds. Tune on any others.
 TEST_COURSES = range(910_000, 910_100)
@@ -56,6 +57,8 @@ def course(
     movers: bool = True,
 ) -> Course:
     """`clutter` scales the obstacles to a metre. Leaving out stairs, water or movers changes nothing else."""
+    if length <= _CLEAR_START:
+        raise InputError(f"A course is longer than its clear start of {_CLEAR_START} m, not {length} m.")
     rng = np.random.default_rng(seed)
     width = rng.uniform(5, 7)
     flights = _flights(length, rng)
@@ -107,6 +110,8 @@ def _route(width: float, length: float, rng: Generator) -> tuple[tuple[float, fl
 
 
 def _flights(length: float, rng: Generator) -> tuple[Stairs, ...]:
+    if length < 14:  # no room for a run-up and a landing
+        return ()
     rise = float(rng.choice([-1, 1])) * rng.uniform(0.14, 0.18)
     flight = Stairs(rng.uniform(8, length - 6), int(rng.integers(3, 8)), rise)
     return (flight,) if rng.random() < 0.6 else ()
