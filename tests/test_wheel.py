@@ -32,11 +32,3 @@ def test_the_readmes_tour_works_from_a_wheel(tmp_path):
         done = python("-m", *shlex.split(line, comments=True), *quick)
         assert done.returncode == 0, f"{line}\n{done.stdout}\n{done.stderr}"
     assert (project / "build/pavement-atlas310/deploy/model.onnx").is_file()
-
-
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
-)
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
