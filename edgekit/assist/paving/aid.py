@@ -18,6 +18,7 @@ from edgekit.assist.sound import Cue, GuidanceSound, Target
 
 _USUAL_HEIGHT, _USUAL_PITCH = 1.4, math.radians(20)  # a camera on the chest
 _WIDEST = 160  # a wider mask is thinned
+_SCRAP = 0.3  # square metres: less paving than this does not lead away from a crossing
 _COLOURS = {"paving": (0, 220, 255), "crossing": (255, 200, 0)}
 
 
@@ -91,8 +92,8 @@ class Paving(Aid):
 
     def _tell(self, path: Optional[Band], crossing: Optional[Band], time: float) -> List[Event]:
         strip = path if path and not path.is_patch else None
-        ways = [band for band in (crossing, strip) if band]
-        followed = max(ways, key=lambda band: (band.underfoot, band.area), default=None)
+        at_hand = strip and strip.entered and strip.area > _SCRAP
+        followed = crossing if crossing and (crossing.underfoot or not at_hand) else strip
         events = [self._steering(followed, "tactile path" if followed is strip else "crossing", time)]
         if path and path.is_patch:
             events.append(self._landmark("patch", "Tactile tiles", path, path.start, time))

@@ -120,6 +120,8 @@ def test_a_crossing_to_one_side_does_not_lead_off_the_path():
     events = told(ground((PAVING, -0.2, 0.2, 0, 30), (ZEBRA, 1.5, 9, 3, 6)))
     assert (events["steer"].details["follows"], events["steer"].state) == ("tactile path", "clear")
     assert events["crossing"].bearing > 10
+    beside = told(ground((PAVING, -0.8, -0.4, 0, 30), (ZEBRA, 1.5, 9, 3, 6)))
+    assert beside["steer"].details["follows"] == "tactile path"
 
 
 def test_words_come_once_and_a_flicker_brings_none():
