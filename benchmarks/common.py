@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,18 +12,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx_ir as ir
 import onnxruntime as ort
 
 from edgekit.config import load_config
-from edgekit.graph.load import read_model
+from edgekit.graph.layers import layers_of
+from edgekit.graph.load import fix_shapes, read_model
 from edgekit.metrics import score
 from edgekit.project import open_project
 from edgekit.runtime.images import find_files
+from tests.yolov8 import yolov8
 
 HERE = Path(__file__).parent
 WORK = HERE / "work"
 HUB = os.environ.get("HF_HOME", Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface"))
+FEW = 16  # images
 CLASSIFIERS = ["resnet18", "resnet50", "mobilenetv2_100", "mobilenetv3_large_100", "efficientnet_b0"]
 MODELS = [*CLASSIFIERS, "espnet", "yolox_nano", "picodet_s", "fastestdet", "tcmonodepth", "selfie"]
 # A child's peak memory starts at its parent's, so a small process stands between and reports its own child's.
@@ -74,6 +79,24 @@ def calibration(name):
 @functools.cache
 def project_of(name):
     return open_project(float_file(name), config_of(name), calibration(name))
+
+
+def few_images(name, folder):
+    """The network's settings, with a few of its calibration images and no labelled set."""
+    if name == "yolov8":
+        onnx.save(yolov8(320), folder / "yolov8.onnx")
+        config = load_config(config_of("yolox_nano"))
+        config = type(config)(model=str(folder / "yolov8.onnx"), data=config.data)
+    else:
+        config = load_config(config_of(name))
+    (folder / "images").mkdir()
+    for index, path in enumerate(find_files(config.data.calib)[:FEW]):
+        shutil.copyfile(path, folder / "images" / f"{index}{Path(path).suffix}")
+    return config.model_copy(update={"data": type(config.data)(calib=folder / "images")})
+
+
+def macs(path):
+    return sum(layer.macs for layer in layers_of(fix_shapes(read_model(path), {})))
 
 
 def measured(*arguments, cache=None, exits=(0, 4)):

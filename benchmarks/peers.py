@@ -64,26 +64,38 @@ def torch_pruning(name, feeds, output, fraction, scope):
         ).step()
         return model
 
-    allowed, low, high = (
-        (1 - float(fraction)) * pruning.utils.count_ops_and_params(dense, example)[0],
-        0.0,
-        0.7,
+    allowed = (1 - float(fraction)) * pruning.utils.count_ops_and_params(dense, example)[0]
+    model = pruned(
+        least_ratio(lambda ratio: pruning.utils.count_ops_and_params(pruned(ratio), example)[0] <= allowed)
     )
-    for _ in range(7):  # the tool takes a share of the channels, not of the work
-        ratio = (low + high) / 2
-        enough = pruning.utils.count_ops_and_params(pruned(ratio), example)[0] <= allowed
-        low, high = (low, ratio) if enough else (ratio, high)
-    model = pruned(high)
     with torch.no_grad():
         torch.optim.swa_utils.update_bn(pictures.split(32), model)
     torch.onnx.export(model.eval(), example, output, input_names=["image"], dynamo=False)
 
 
-def onnxsim(model, feeds, output, sparsity):
+def onnxsim(model, feeds, output, fraction):
+    """L2 magnitude to a share of the multiply-adds. It cuts inside the residual blocks only."""
     import onnx
     import onnxsim
 
-    onnx.save(onnxsim.apply_structured_pruning(onnx.load(model), sparsity=float(sparsity)), output)
+    from benchmarks.common import macs
+
+    dense, allowed = onnx.load(model), (1 - float(fraction)) * macs(model)
+
+    def enough(sparsity):
+        onnx.save(onnxsim.apply_structured_pruning(dense, sparsity=sparsity), output)
+        return macs(output) <= allowed
+
+    enough(least_ratio(enough))
+
+
+def least_ratio(enough):
+    """The tools take a share of the channels, not of the work."""
+    low, high = 0.0, 0.7
+    for _ in range(7):
+        ratio = (low + high) / 2
+        low, high = (low, ratio) if enough(ratio) else (ratio, high)
+    return high
 
 
 def main():

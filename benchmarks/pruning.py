@@ -9,12 +9,19 @@ import onnx
 
 import edgekit
 from benchmarks import common
-from benchmarks.common import compiled, config_of, float_file, project_of, row, session, table
+from benchmarks.common import (
+    compiled,
+    config_of,
+    few_images,
+    float_file,
+    macs,
+    project_of,
+    row,
+    session,
+    table,
+)
 from benchmarks.quantization import peer, quality, unlabelled
-from benchmarks.vendors import few_images
 from edgekit.config import Config, load_config
-from edgekit.graph.layers import layers_of
-from edgekit.graph.load import fix_shapes, read_model
 from edgekit.metrics import score
 from edgekit.project import open_project
 
@@ -31,10 +38,6 @@ def top1(name, path):
         lambda feed: model.run(None, {model.get_inputs()[0].name: next(iter(feed.values()))}),
         project_of(name).val,
     ).value
-
-
-def macs(path):
-    return sum(layer.macs for layer in layers_of(fix_shapes(read_model(path), {})))
 
 
 def cuts(names):
@@ -68,7 +71,7 @@ def pruning_peers(names):
             f"Torch-Pruning, {scope}": peer(name, "torch-pruning", fraction, scope, source=source)[0]
             for scope in ("uniform", "global")
         }
-        paths["onnxsim"] = peer(name, "onnxsim", round(1 - (1 - fraction) ** 0.5, 2))[0]
+        paths["onnxsim"] = peer(name, "onnxsim", fraction)[0]
         for tool, path in paths.items():
             row(name, tool, f"{1 - macs(path) / macs(float_file(name)):.1%}", f"{top1(name, path):.1f}")
 

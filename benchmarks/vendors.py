@@ -7,7 +7,6 @@ NAME is a file's stem in benchmarks/configs, or yolov8. Needs the `torch` and `t
 
 import itertools
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -19,20 +18,17 @@ import onnx
 import tensorrt_rtx
 
 import edgekit
-from edgekit.config import load_config
+from benchmarks.common import few_images
 from edgekit.graph.session import Session
 from edgekit.project import open_project
-from edgekit.runtime.images import find_files
 from edgekit.runtime.trt_build import build_engine
 from tests.backends.ascend import atc_standin, chip
 from tests.backends.tensorrt.parser82 import assert_parses
 from tests.backends.vitis import vai_c_xir_standin
 from tests.backends.vitis.checks import assert_faithful
 from tests.graphs import sqnr
-from tests.yolov8 import yolov8
 
 CONFIGS = Path(__file__).parent / "configs"
-IMAGES = 16
 BUILDS = [
     ("atlas310", "int8"),
     ("jetson-tx1", "fp16"),
@@ -40,20 +36,6 @@ BUILDS = [
     ("jetson-orin", "int8"),
     ("zcu102", "int8"),
 ]
-
-
-def few_images(name, folder):
-    """The network's settings, with a few of its calibration images and no labelled set."""
-    if name == "yolov8":
-        onnx.save(yolov8(320), folder / "yolov8.onnx")
-        config = load_config(CONFIGS / "yolox_nano.toml")
-        config = type(config)(model=str(folder / "yolov8.onnx"), data=config.data)
-    else:
-        config = load_config(CONFIGS / f"{name}.toml")
-    (folder / "images").mkdir()
-    for index, path in enumerate(find_files(config.data.calib)[:IMAGES]):
-        shutil.copyfile(path, folder / "images" / f"{index}{Path(path).suffix}")
-    return config.model_copy(update={"data": type(config.data)(calib=folder / "images")})
 
 
 def closeness(simulated, deployed, argmax):

@@ -10,6 +10,7 @@ from tests.graphs import Net
 torch = pytest.importorskip("torch", reason="needs the `torch` extra")
 
 from edgekit.compress.recover import distil  # noqa: E402
+from edgekit.compress.recover.augment import augment  # noqa: E402
 from edgekit.compress.recover.network import Network  # noqa: E402
 
 SPATIAL = {
@@ -64,7 +65,7 @@ def test_distilling_brings_a_cut_model_closer(tmp_path, steps):
 
 
 def test_training_that_does_harm_is_thrown_away(tmp_path, steps, monkeypatch):
-    monkeypatch.setattr(distil, "_RATE", 30.0)
+    monkeypatch.setattr(distil, "_FOR_VECTORS", distil._Regimen(30.0, (1, 1)))
     plain, ruined = (
         compile_proto(tmp_path / str(n), classifier(), precision="w4a8", recover=n) for n in (0, 0.2)
     )
@@ -86,3 +87,13 @@ def test_an_operator_without_a_translation_is_named_before_any_work(tmp_path):
     proto = net.proto(net.conv(net.Sin(net.conv(net.x, 3, 32), name="wave"), 32, 4))
     with pytest.raises(InputError, match="cannot train through Sin 'wave'"):
         compile_proto(tmp_path, proto, prune=0.3, recover=1)
+
+
+@pytest.mark.parametrize(("share", "fewest", "most"), [(0, 32, 32), (0.5, 8, 24), (1, 0, 0)])
+def test_only_a_share_of_the_pictures_gets_new_pixel_values(share, fewest, most):
+    random = torch.Generator().manual_seed(0)
+    given = torch.randint(256, (32, 3, 24, 40), generator=random).float()
+    result = augment(given, random, share)
+    whole = ((result - result.round()).abs() < 0.01).flatten(1).all(dim=1)
+    assert fewest <= whole.sum() <= most
+    assert not torch.allclose(result, given, atol=1)

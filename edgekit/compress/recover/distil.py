@@ -1,5 +1,6 @@
 """The training loop: the student learns the teacher's outputs on calibration samples, for a given time."""
 
+import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,12 +18,11 @@ from edgekit.compress.recover.network import Network
 from edgekit.compress.recover.objective import Objective
 from edgekit.compress.recover.optimiser import Optimiser
 from edgekit.graph.layers import layers_of
-from edgekit.graph.nodes import size_of
+from edgekit.graph.nodes import shape_of, size_of
 from edgekit.graph.session import Session
 from edgekit.metrics.fidelity import relative_noise
 from edgekit.progress import bar
 
-_RATE = 4e-3  # of a weight's own size, per step
 _BATCH_ELEMENTS = 8 * 3 * 224 * 224
 _GPU_BYTES_PER_BATCH = 2**31
 _MOST_BATCHES = 8  # that a GPU takes in one step
@@ -30,6 +30,19 @@ _MEMORY = 2**30  # for the samples held
 _POSITIONS_PER_WEIGHT = 50  # of a filter; a layer that has these learns at half the rate
 _SLOWEST = 0.05  # a layer that would learn more slowly is left alone
 _WARM_UP = 20  # steps
+_FULL_RATE_STEPS = 500  # the rate then falls with the root of the steps, or a long run would stray too far
+_PASSES_TO_VARY_ALL = 200  # over the samples; variety is needed as they become familiar
+
+
+@dataclass(frozen=True)
+class _Regimen:
+    rate: float  # of a weight's own size, per step
+    varied: tuple[float, float]  # the least and the greatest share of pictures that are much changed
+
+
+# A picture says little to a classifier, which needs all the variety that it can get. A map of outputs says
+# much, and a small network would only spend itself on pictures that it will never meet.
+_FOR_VECTORS, _FOR_MAPS = _Regimen(4e-3, (1, 1)), _Regimen(1e-2, (0, 0.25))
 
 
 @dataclass(frozen=True)
@@ -51,8 +64,9 @@ def distil(plan: Plan, teacher: ir.Model, feeds: Feeds, aside: Feeds, minutes: f
     device, dtype = _hardware(exact=bool(plan.grids))
     student = Network(plan.copy(), objective.names, device, dtype, _paces(plan.model, len(training)))
     guide = Network(Plan(teacher, "fp32"), objective.names, device, dtype, {})
-    optimiser = Optimiser(student.parameters(), dtype)
-    steps = _train(student, guide, objective, optimiser, _batches(training, device), deadline)
+    regimen = _FOR_MAPS if any(len(shape_of(value)) > 2 for value in teacher.graph.outputs) else _FOR_VECTORS
+    optimiser = Optimiser(student.parameters(), dtype, regimen.rate)
+    steps = _train(student, guide, objective, optimiser, _batches(training, device, regimen), deadline)
     student.write_back()
     exact = list(map(Session(teacher), held))
     before, after = (
@@ -80,7 +94,7 @@ def _train(
             if torch.nn.utils.get_total_norm(
                 p.grad for p in student.changes if p.grad is not None
             ).isfinite():
-                optimiser.step(_RATE * min(1, steps / _WARM_UP) * (1 - done))
+                optimiser.step(min(1, steps / _WARM_UP, (_FULL_RATE_STEPS / steps) ** 0.5) * (1 - done))
             update(100 * done, "Distilling")
     return steps
 
@@ -95,7 +109,7 @@ def _paces(model: ir.Model, samples: int) -> dict[str, float]:
     return {name: pace / fastest for name, pace in paces.items() if pace >= _SLOWEST * fastest}
 
 
-def _batches(feeds: Feeds, device: torch.device) -> Iterator[dict[str, Tensor]]:
+def _batches(feeds: Feeds, device: torch.device, regimen: _Regimen) -> Iterator[dict[str, Tensor]]:
     samples = list(feeds)
     axes, random = picture_axes(samples[0]), torch.Generator().manual_seed(0)
     data = {
@@ -105,12 +119,13 @@ def _batches(feeds: Feeds, device: torch.device) -> Iterator[dict[str, Tensor]]:
     if device.type == "cuda":  # a small batch would leave it waiting for Python
         size *= int(np.clip(torch.cuda.mem_get_info(device)[0] // _GPU_BYTES_PER_BATCH, 1, _MOST_BATCHES))
     del samples
-    while True:
+    for step in itertools.count():
+        share = float(np.clip(step * size / len(feeds) / _PASSES_TO_VARY_ALL, *regimen.varied))
         chosen = torch.randint(len(feeds), (size,), generator=random)
         batch = {name: tensor[chosen].flatten(0, 1) for name, tensor in data.items()}
         for name, tensor in batch.items() if axes else ():
             channel = 1 if axes == (2, 3) else 3
-            batch[name] = augment(tensor.movedim(channel, 1), random).movedim(1, channel)
+            batch[name] = augment(tensor.movedim(channel, 1), random, share).movedim(1, channel)
         yield batch
 
 

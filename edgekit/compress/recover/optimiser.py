@@ -17,18 +17,19 @@ _MOST_BETWEEN_TURNS = 64
 
 
 class Optimiser:
-    def __init__(self, parameters: Iterable[Tensor], dtype: torch.dtype) -> None:
+    def __init__(self, parameters: Iterable[Tensor], dtype: torch.dtype, rate: float) -> None:
         """`dtype` serves for the matrix products."""
         self._states = [_State(parameter, dtype) for parameter in parameters]
-        self._steps, self._next_turn = 0, 1
+        self._rate, self._steps, self._next_turn = rate, 0, 1
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, share: float) -> None:
+        """At that share of the rate."""
         self._steps += 1
         turning = self._steps == self._next_turn
         if turning:
             self._next_turn += min(self._steps, _MOST_BETWEEN_TURNS)
-        rate *= (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
+        rate = share * self._rate * (1 - _MEMORY**self._steps) ** 0.5 / (1 - _MOMENTUM**self._steps)
         for state in self._states:
             if self._steps <= _WATCH_EVERY**2 or self._steps % _WATCH_EVERY == 0:
                 state.watch()
