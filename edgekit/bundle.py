@@ -17,7 +17,9 @@ from edgekit.runtime.files import sha256, write_whole
 
 REPORT = "report.html"
 RESULTS = "results"
-_UNLISTED = (MANIFEST, REPORT, "worst-images.json")  # written by edgekit, but not part of what is deployed
+# The manifest does not list this file, so the user's images never travel to a board or into a device image.
+WORST = "worst-images.json"
+_UNLISTED = (MANIFEST, REPORT, WORST)  # written by edgekit, but not part of what is deployed
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 

@@ -12,7 +12,8 @@ from edgekit.compress.budget import Trial
 from edgekit.graph.session import Session
 from edgekit.pipeline.judge import Judge, Labelled, Verdict
 from edgekit.project import Project
-from edgekit.reporting import render, save_worst_images
+from edgekit.reporting import render
+from edgekit.reporting.worst import save_worst_images
 from edgekit.runtime.bundle import PROBE
 from edgekit.runtime.decode import class_axis
 from edgekit.runtime.files import write_whole

@@ -10,11 +10,10 @@ from pathlib import Path
 import jinja2
 
 import edgekit
-from edgekit.bundle import REPORT
+from edgekit.bundle import REPORT, WORST
 from edgekit.reporting import charts, pareto
 from edgekit.reporting import summary as words
 from edgekit.reporting.summary import Summary, summarise
-from edgekit.reporting.worst import WORST
 from edgekit.runtime.errors import Exit, InputError
 from edgekit.runtime.files import write_whole
 from edgekit.standing import Json

@@ -9,6 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from edgekit.bundle import WORST
 from edgekit.data.labelled import LabelledSet
 from edgekit.data.samples import ImageSamples
 from edgekit.metrics.scores import Scores
@@ -17,8 +18,6 @@ from edgekit.runtime import overlay
 from edgekit.runtime.decode import Decoder, Depth, Detections, Prediction, Segmentation, split_batch
 from edgekit.runtime.images import read_image
 
-# The manifest does not list this file, so the user's images never travel to a board or into a device image.
-WORST = "worst-images.json"
 _COUNT = 4
 _WIDTH = 400
 

@@ -17,6 +17,11 @@ def test_help_imports_neither_numpy_nor_onnx():
     assert done.returncode == 0 and all(name in done.stdout for name in COMMANDS)
 
 
+def test_commands_that_only_read_a_bundle_do_not_import_onnx():
+    script = "import edgekit, sys; edgekit.report, edgekit.verify; sys.exit('onnx' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
 @pytest.mark.parametrize("name", COMMANDS)
 def test_each_command_has_help(name, capsys):
     assert main([name, "--help"]) == 0

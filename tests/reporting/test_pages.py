@@ -13,7 +13,8 @@ import edgekit
 from edgekit.cli import main
 from edgekit.graph.session import Session
 from edgekit.metrics import score
-from edgekit.reporting import charts, save_worst_images
+from edgekit.reporting import charts
+from edgekit.reporting.worst import save_worst_images
 from tests.projects import project, save, solid
 from tests.tiny import CLASSES, compile_tiny, edit_manifest, write_segmenter
 
