@@ -146,10 +146,11 @@ def drives():
     boxes = detector.predict(first.image).boxes
     car = boxes[np.abs(boxes[:, ::2].mean(1) - first.camera.cx).argmin()]
     scale = lidar_distance(first) * box_depths(first._replace(depth=depth.predict(first.image).depth), car)[0]
+    names = (SHARED / "coco128" / "classes.txt").read_text().splitlines()
     camera_only = [frame._replace(points=None) for frame in frames]
-    with_model = TimeToCollision([detector, network, depth], CAR | {"depth_scale": scale})
+    with_model = TimeToCollision([detector, network, depth], CAR | {"depth_scale": scale}, names)
     return frames, {
-        "lidar": timed_run(TimeToCollision([detector, network], CAR), frames),
+        "lidar": timed_run(TimeToCollision([detector, network], CAR, names), frames),
         f"depth model, scale {scale:.1f}": timed_run(with_model, camera_only),
     }
 
