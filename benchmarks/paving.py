@@ -11,6 +11,7 @@ from edgekit.assist.observation import Camera, Observation
 from edgekit.assist.paving import Paving
 from edgekit.data import scenes
 from edgekit.runtime.decode import Segmentation
+from examples.paving.split import HELD_OUT
 
 SEEDS = range(920_000, 920_100)
 
@@ -64,14 +65,15 @@ def rendered(model, seeds=SEEDS):
 
 def real(model, data):
     """There is no true pose, so the model's result is set against the one from the data set's own labels."""
-    table("Paving on real frames: model against labels", "Set", "Found", "Offset gap, m", "Heading gap, deg")
-    for name, goal, role in (("tactile_paving", "path", "paving"), ("zebra", "crossing", "crossing")):
-        pairs = []
-        for path in sorted((data / name / "images").glob("*.jpg")):
+    table("Held-out real frames: model against labels", "Set", "Found", "Offset gap, m", "Heading gap, deg")
+    sets = ("tactile_paving", "path", "tactile_paving"), ("zebra", "crossing", "zebra_crossing")
+    for name, goal, label in sets:
+        pairs, paths = [], sorted((data / name / "images").glob("*.jpg"))
+        for path in (path for path in paths if int(path.stem) in HELD_OUT[label]):
             image = cv2.imread(str(path))
             labels = cv2.imread(str(data / name / "labels" / f"{path.stem}.png"), cv2.IMREAD_UNCHANGED)
             seen = Observation(0, image, Camera.from_fov(image.shape[:2]))
-            wanted = figures(Paving(classes=["other", role]).step(seen, segment=Segmentation(labels)), goal)
+            wanted = figures(Paving(classes=["other", label]).step(seen, segment=Segmentation(labels)), goal)
             if wanted:
                 pairs.append((figures(Paving([model]).step(seen), goal), wanted))
         row(name, *_errors(pairs))

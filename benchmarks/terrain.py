@@ -56,7 +56,8 @@ def model_of(name):
 
 
 def timings(segmenters):
-    columns = "Frames", "Network, ms", "Input", "Decoding", "Aid", "Outside / network", "Sound / its length"
+    stages = "Network, ms", "Of which its tail", "Input", "Decoding", "Aid"
+    columns = "Frames", *stages, "Outside / network", "Sound / its length"
     table("CPU time a frame on one thread, medians", "Aid", *columns)
     rgbd = list(Recording(DATA / "gmrp_rgbd", camera=terrain_area.CAMERA))
     for name in segmenters:
@@ -78,24 +79,23 @@ def _timed(aid_class, name, frames, count=90):
 
         return call
 
-    model.engine.run = counted("network", model.engine.run)
-    model.preprocess, model.postprocess = (
-        counted("input", model.preprocess),
-        counted("decode", model.postprocess),
-    )
+    # The tail is the compiled model's last layers, which run in NumPy: here the enlarging of its scores.
+    model.engine.run, model.tail = counted("engine", model.engine.run), counted("tail", model.tail)
+    model.preprocess = counted("input", model.preprocess)
+    model.postprocess = counted("decode", model.postprocess)
     aid = aid_class([model])
     step = counted("all", lambda frame: [json.dumps(event.to_json()) for event in aid.step(frame)])
     sound = counted("sound", aid.sound)
     for number, frame in enumerate(itertools.islice(itertools.cycle(frames), count)):
         step(frame._replace(time=number / FRAME_RATE))
         sound(RATE // FRAME_RATE)
-    network, before, after, whole = (
-        np.array(spent[stage]) for stage in ("network", "input", "decode", "all")
-    )
-    parts = network, before, after, whole - network - before - after, whole / network - 1
-    return *(
-        f"{np.median(part):.2f}" for part in parts
-    ), f"{np.median(spent['sound']) * FRAME_RATE / 1000:.4f}"
+    ms = {stage: np.array(times) for stage, times in spent.items()}
+    network = ms["engine"] + ms["tail"]
+    outside = ms["all"] - network
+    own = outside - ms["input"] - ms["decode"]
+    parts = network, ms["tail"], ms["input"], ms["decode"], own, outside / network
+    playing = np.median(ms["sound"]) * FRAME_RATE / 1000
+    return *(f"{np.median(part):.2f}" for part in parts), f"{playing:.4f}"
 
 
 def _on_rgbd(segmenters):
