@@ -183,6 +183,13 @@ def test_a_depth_model_that_never_changes_gives_the_size_and_the_box_gives_the_s
     assert events[0].distance == pytest.approx(4.6, abs=0.1)
 
 
+def test_with_a_depth_model_what_fills_the_picture_is_not_clear(bundle, tmp_path):
+    aid = TimeToCollision([Model(bundle), depth_model(tmp_path, "inverse")], {"depth_scale": 4}, ["person"])
+    fed = {"detect": found([0, 0, 160, 120]), "depth": Depth(np.full((8, 12), 2.0))}
+    states = [aid.step(Observation(frame / 10, None, CAMERA), **fed)[-1].state for frame in range(20)]
+    assert "clear" not in states and states[-1] == "unknown"
+
+
 @pytest.mark.parametrize("shaky", [2, 3])
 def test_growth_is_read_from_the_steadier_side(shaky):
     distance = np.linspace(8, 5, 21)

@@ -212,7 +212,9 @@ class TimeToCollision(Aid):
             each.arrival = now
         if each.seconds(now) <= settings.danger:
             return DANGER
-        if near and each.track.seen and now - each.read_at > _PATIENCE_S:
+        # A model gives no speed, and a box that the frame cuts both ways shows no growth.
+        too_large = self._scale and each.past and not each.past[-1].whole.any()
+        if near and each.track.seen and (too_large or now - each.read_at > _PATIENCE_S):
             return UNKNOWN
         return CAUTION if timed or (near and each.arrival is None and each.track.seen) else CLEAR
 

@@ -90,7 +90,7 @@ class TtcRecipe(Recipe[TtcOptions]):
         np.save(files["calib"], self._inputs(calib)[::8])
         np.save(files["val"], self._inputs(held_out)[held_out.arriving][::2])
         np.save(files["labels"], held_out.seconds[held_out.arriving][::2, None].astype(np.float32))
-        # Readings 0.1 s apart differ by less than int8 or float16 resolves well.
+        # Readings 0.1 s apart differ by less than float16 resolves.
         return {"task": "regress", "data": files, "compile": {"precision": "fp32"}}
 
     def _inputs(self, samples: Samples) -> np.ndarray:
