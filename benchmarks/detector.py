@@ -96,7 +96,7 @@ def floats(arguments):
 
 
 def dpu(arguments):
-    headers = ("AP", "AP50", "AP50, people", "AP lost", "95% interval", "ms, estimated")
+    headers = ("AP", "AP50", "AP50, people", "AP lost (95% interval)", "GMAC", "ms, estimated")
     common.table("For zcu102, simulated", "Build", *headers)
     for name in arguments.builds:
         settings = {"calib": CALIB, "val": VAL, "output": common.WORK / "obstacles" / name, **BUILDS[name]}
@@ -104,7 +104,9 @@ def dpu(arguments):
             config=EXAMPLE, target="zcu102", max_drop="none", prepare_only=True, **settings
         )
         figures = built.manifest["figures"]
-        common.row(name, *accuracy(built.bundle / "simulated.onnx", load_config(EXAMPLE)), figures)
+        lost = "{value:.2f} ({low:.2f} to {high:.2f})".format(**figures["accuracy"]["drop"])
+        costs = f"{figures['macs']['after'] / 1e9:.2f}", f"{figures['latency_ms']['after']:.1f}"
+        common.row(name, *accuracy(built.bundle / "simulated.onnx", load_config(EXAMPLE)), lost, *costs)
 
 
 def timings(_):

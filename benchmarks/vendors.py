@@ -5,7 +5,6 @@
 NAME is a file's stem in benchmarks/configs, or yolov8. Needs the `torch` and `tensorrt-check` extras.
 """
 
-import itertools
 import os
 import subprocess
 import sys
@@ -41,8 +40,8 @@ BUILDS = [
 def closeness(simulated, deployed, argmax):
     if argmax:
         return f"{(simulated[0].argmax(axis=1) == deployed[0]).mean():.2%} of pixels"
-    worst = min(itertools.starmap(sqnr, zip(simulated, deployed, strict=True)))
-    return "equal" if all(map(np.array_equal, simulated, deployed)) else f"{worst:.0f} dB"
+    worst = min(map(sqnr, simulated, deployed, strict=True))
+    return "equal" if all(map(np.array_equal, simulated, deployed, strict=True)) else f"{worst:.0f} dB"
 
 
 def verified(config, feed, target, precision, bundle):

@@ -6,7 +6,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
     AfterValidator,
@@ -37,8 +37,6 @@ _SPELLINGS = {
     "picodet": "gfl",
     "nanodet": "gfl",
 }
-
-Model = TypeVar("Model", bound=BaseModel)
 
 
 def _word(value: Any) -> Any:
@@ -221,7 +219,9 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
 
 
-def validate(cls: type[Model], data: Mapping[str, Any], source_name: str, folder: Path = Path()) -> Model:
+def validate[Model: BaseModel](
+    cls: type[Model], data: Mapping[str, Any], source_name: str, folder: Path = Path()
+) -> Model:
     """`data` as a `cls`, or an InputError with one line for each key at fault."""
     try:
         return cls.model_validate(data, context={"folder": folder})

@@ -3,20 +3,19 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sized
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress
 
-T = TypeVar("T")
 
-_bars: "Progress | None" = None
+_bars: Progress | None = None
 _lock = threading.Lock()
 
 
 @contextlib.contextmanager
-def shown(console: "Console") -> Iterator[None]:
+def shown(console: Console) -> Iterator[None]:
     """Draw bars on `console` inside this block, if it is a terminal."""
     global _bars
     if console.is_terminal:
@@ -59,7 +58,7 @@ def bar(description: str, total: float | None = None) -> Iterator[Callable[[floa
                 bars.stop()
 
 
-def track(iterable: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](iterable: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield the items of `iterable`, under a bar that shows the time left."""
     if total is None and isinstance(iterable, Sized):
         total = len(iterable)

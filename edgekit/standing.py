@@ -24,7 +24,7 @@ class Standing:
     runs: list[Run]  # the latest complete run of this very model on each device, newest first
 
     @classmethod
-    def of(cls, folder: str | Path) -> "Standing":
+    def of(cls, folder: str | Path) -> Standing:
         bundle = Bundle(folder)
         if not manifest_is_intact(bundle):
             raise InputError(
@@ -70,7 +70,7 @@ def _latest_runs(bundle: Bundle) -> list[Run]:
             figures = json.loads(bundle.path(f"{RESULTS}/{path.name}").read_bytes())
             if figures["status"] == "complete" and "aid" not in figures and figures["model_sha256"] == model:
                 latest[figures["device"]] = Run(path, figures)
-        except (ValueError, LookupError, TypeError):
+        except ValueError, LookupError, TypeError:
             raise InputError(
                 f"{path} is damaged, or is not a result of `edgekit bench`. Remove it."
             ) from None

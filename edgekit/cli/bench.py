@@ -65,7 +65,7 @@ def command(
     finish(result, as_json, _show)
 
 
-def _show(result: "BenchResult") -> None:
+def _show(result: BenchResult) -> None:
     for index, run in enumerate(result.runs):
         board = run["board"].get("model") or run["board"].get("cpu")
         title = f"{run['aid']['name'] if 'aid' in run else run['target']} on {run['device']}" + (

@@ -42,7 +42,7 @@ def command(
     finish(result, as_json, lambda checked: _show(checked, nodes))
 
 
-def _show(result: "Checked", every_node: bool) -> None:
+def _show(result: Checked, every_node: bool) -> None:
     out.print(f"{Path(result.model).name} on {result.target.name}, {result.precision}", style="bold")
     for status, meaning in _MEANINGS.items():
         if nodes := [node for node in result.nodes if node.status == status]:
@@ -74,14 +74,14 @@ def _show(result: "Checked", every_node: bool) -> None:
         out.print(f", without pre- and post-processing. It rests on {result.target.cost.basis}.")
 
 
-def _grouped(nodes: list["NodeReport"]) -> list[str]:
+def _grouped(nodes: list[NodeReport]) -> list[str]:
     groups: dict[str, list[NodeReport]] = {}
     for node in nodes:
         groups.setdefault("; ".join(node.rules) or node.op, []).append(node)
     return [f"{len(group)} x {what}, such as '{group[0].name}'" for what, group in groups.items()]
 
 
-def _print_nodes(nodes: list["NodeReport"]) -> None:
+def _print_nodes(nodes: list[NodeReport]) -> None:
     rows = [
         [
             node.name,

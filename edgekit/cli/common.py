@@ -1,7 +1,7 @@
 """What every command shares: the consoles, the `--json` option and the way to hand over a result."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Annotated, Any, NoReturn, Protocol, TypeVar
+from typing import Annotated, Any, NoReturn, Protocol
 
 import typer
 from rich.console import Console
@@ -22,9 +22,6 @@ class Result(Protocol):
     def to_json(self) -> dict[str, Any]: ...
 
 
-R = TypeVar("R", bound=Result)
-
-
 class Finished(Exception):
     """Carries a command's result to `main`, which owns stdout and the exit code."""
 
@@ -32,7 +29,7 @@ class Finished(Exception):
         self.result, self.as_json, self.show = result, as_json, show
 
 
-def finish(result: R, as_json: bool, show: Callable[[R], None]) -> NoReturn:
+def finish[R: Result](result: R, as_json: bool, show: Callable[[R], None]) -> NoReturn:
     """End the command: print `result` as JSON or through `show`, and exit with its code."""
     raise Finished(result, as_json, show)
 

@@ -67,7 +67,7 @@ def command(
     finish(result, as_json, _show)
 
 
-def _show(result: "Compiled") -> None:
+def _show(result: Compiled) -> None:
     manifest = result.manifest
     print_table(["", "float", manifest["settings"]["precision"], ""], _rows(manifest["figures"]))
     for line in [*_accuracy_lines(manifest["figures"]), *manifest["notes"]]:

@@ -24,7 +24,7 @@ def command(
     finish(edgekit.doctor(device, config=config), as_json, _show)
 
 
-def _show(result: "Examination") -> None:
+def _show(result: Examination) -> None:
     rows = [
         [
             check.name,

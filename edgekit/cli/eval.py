@@ -27,7 +27,7 @@ def command(
     finish(edgekit.eval(target, val=val, labels=labels, config=config), as_json, _show)
 
 
-def _show(result: "Evaluation") -> None:
+def _show(result: Evaluation) -> None:
     metric, columns = result.scores.metric, [s for s in (result.float_scores, result.scores) if s]
     digits = 2 if result.scores.higher_is_better else 4
     out.print(f"{result.subject}: {len(result.scores.names)} samples of {result.val}, {result.origin}")

@@ -20,7 +20,7 @@ def command(
     finish(edgekit.init(model, example=example), as_json, _show)
 
 
-def _show(result: "Started") -> None:
+def _show(result: Started) -> None:
     out.print(f"Wrote {result.config}.")
     if result.to_fill:
         out.print(f"Fill in what the model cannot tell: {', '.join(result.to_fill)}.")

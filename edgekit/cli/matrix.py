@@ -30,7 +30,7 @@ def command(
     finish(result, as_json, _show)
 
 
-def _show(result: "MatrixResult") -> None:
+def _show(result: MatrixResult) -> None:
     from edgekit.reporting.pareto import HEADERS, LEGEND
 
     for cell in result.cells:

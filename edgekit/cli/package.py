@@ -35,7 +35,7 @@ def command(
     finish(edgekit.package(**with_choices(locals())), as_json, _show)
 
 
-def _show(result: "Package") -> None:
+def _show(result: Package) -> None:
     kind = f"an OCI image for {result.architecture}" if result.digest else "a root file system overlay"
     out.print(f"Wrote {result.path}, {kind}\n{result.digest or f'sha256:{result.sha256}'}")
     for note in result.notes:

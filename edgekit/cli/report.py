@@ -25,5 +25,5 @@ def command(
     finish(edgekit.report(bundles, output=output, markdown=markdown), as_json, _show)
 
 
-def _show(result: "Report") -> None:
+def _show(result: Report) -> None:
     out.print(f"Wrote {result.html}")

@@ -26,7 +26,7 @@ def command(
     finish(edgekit.run(bundle, input, output=output, frames=frames, simulate=simulate), as_json, _show)
 
 
-def _show(result: "RunResult") -> None:
+def _show(result: RunResult) -> None:
     from edgekit.runtime.overlay import caption
 
     listed = result.predictions[:_LISTED]

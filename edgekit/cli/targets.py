@@ -14,7 +14,7 @@ def command(as_json: Json = False) -> None:
     finish(edgekit.targets(), as_json, _show)
 
 
-def _show(result: "Targets") -> None:
+def _show(result: Targets) -> None:
     rows = [
         [target.name, " ".join(target.precisions), " ".join(target.emulated), target.description]
         for target in result.profiles.values()

@@ -18,7 +18,7 @@ def command(
     finish(edgekit.verify(path), as_json, _show)
 
 
-def _show(result: "Verification") -> None:
+def _show(result: Verification) -> None:
     if result.passed:
         out.print(f"{result.path} is intact\n{result.digest}")
         if names := sorted({name.partition("/")[0] + "/..." * ("/" in name) for name in result.unchecked}):

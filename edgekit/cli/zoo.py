@@ -57,12 +57,12 @@ def export(
 app.command()(search)
 
 
-def _show_listing(listing: "Listing") -> None:
+def _show_listing(listing: Listing) -> None:
     rows = [(entry.name, entry.task, entry.board, entry.about) for entry in listing.networks]
     print_table(["Network", "Task", "Board", ""], rows, left=4)
 
 
-def _show_trained(trained: "Trained") -> None:
+def _show_trained(trained: Trained) -> None:
     run = trained.run
     out.print(
         f"{run.network}: {run.clock.step} steps in {run.clock.seconds / 60:.1f} min on {trained.device}"
@@ -84,6 +84,6 @@ def _rows(scores: dict[str, Any], indent: str = "") -> list[tuple[str, str]]:
     return rows
 
 
-def _show_exported(exported: "Exported") -> None:
+def _show_exported(exported: Exported) -> None:
     out.print(f"{exported.model}: within {exported.difference:.1e} of PyTorch")
     out.print(f"Next: edgekit compile --config {exported.config} --target {exported.board}")

@@ -39,7 +39,7 @@ def search(
     finish(found, as_json, _show)
 
 
-def _show(found: "Searched") -> None:
+def _show(found: Searched) -> None:
     if found.dropped:
         out.print(f"Left out, since the target cannot run them: {', '.join(found.dropped)}")
     rows = [

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
@@ -22,17 +22,14 @@ class Verdict(Protocol):
         """How far over the budget a plan is: zero or less if it passes."""
 
 
-V = TypeVar("V", bound=Verdict)
-
-
 @dataclass(frozen=True)
-class Trial(Generic[V]):
+class Trial[V: Verdict]:
     plan: Plan
     verdict: V
     lifted: dict[str, int]  # layer -> bits
 
 
-def search(
+def search[V: Verdict](
     quantizer: Quantizer, attempt: Callable[[dict[str, int]], Trial[V]], *, lift: bool = True
 ) -> Trial[V]:
     """The passing plan with the fewest lifts that was found or, failing that, the one that came closest.

@@ -37,20 +37,20 @@ class Sketch:
     def variance(self) -> np.ndarray:
         return np.asarray(self.rows.var(axis=0), np.float64)
 
-    def scaled(self, factor: np.ndarray) -> "Sketch":
+    def scaled(self, factor: np.ndarray) -> Sketch:
         if (factor == 1).all():
             return self
         factor = factor.astype(np.float32)
         return replace(self, highs=self.highs * factor, lows=self.lows * factor, rows=self.rows * factor)
 
-    def clipped(self, low: float, high: float) -> "Sketch":
+    def clipped(self, low: float, high: float) -> Sketch:
         if (low, high) == (-np.inf, np.inf):
             return self
         highs, lows, rows = (array.clip(low, high) for array in (self.highs, self.lows, self.rows))
         return replace(self, highs=highs, lows=lows, rows=rows)
 
     @staticmethod
-    def of(array: np.ndarray, channels: int = 1) -> "Sketch":
+    def of(array: np.ndarray, channels: int = 1) -> Sketch:
         """The sketch of channels that each hold the same known numbers."""
         rows = array.astype(np.float32).reshape(-1, 1).repeat(channels, axis=1)
         return Sketch(rows.max(axis=0, keepdims=True), rows.min(axis=0, keepdims=True), rows, len(rows), 1)

@@ -16,7 +16,7 @@ class Feeds:
     indices: Sequence[int]  # past the number of samples, they stand for variations of them
 
     @staticmethod
-    def all_of(samples: Samples) -> "Feeds":
+    def all_of(samples: Samples) -> Feeds:
         return Feeds(samples, range(len(samples)))
 
     def __len__(self) -> int:
@@ -33,12 +33,12 @@ class Feeds:
         """What a cache must know of them."""
         return [self.samples.digest, list(self.indices)]
 
-    def subset(self, stop: int, start: int = 0) -> "Feeds":
+    def subset(self, stop: int, start: int = 0) -> Feeds:
         """Places `start` to `stop` of a fixed shuffle, as folders are often sorted by class."""
         order = np.random.default_rng(0).permutation(len(self))
         return Feeds(self.samples, sorted(self.indices[index] for index in order[start:stop]))
 
-    def augmented(self, count: int) -> "Feeds":
+    def augmented(self, count: int) -> Feeds:
         """With mirrored and zoomed copies, up to `count` in all, if the model's one input is a picture."""
         if picture_axes(next(iter(self.subset(1)))) is None:
             return self

@@ -81,7 +81,7 @@ class Plan:
         producer, reader = value.producer(), sole_consumer(value)
         return producer is not None and producer.name in self.integer and is_op(reader, "Relu", "Clip")
 
-    def copy(self) -> "Plan":
+    def copy(self) -> Plan:
         """A plan that a backend may edit. Arrays are shared, as no pass writes into one."""
         return replace(self, model=self.model.clone(), grids=dict(self.grids), integer=set(self.integer))
 
@@ -106,7 +106,7 @@ class Plan:
         return {"model": graph, "facts": as_array(facts), **scales, **weights}
 
     @staticmethod
-    def from_arrays(arrays: Arrays) -> "Plan":
+    def from_arrays(arrays: Arrays) -> Plan:
         facts = json.loads(arrays["facts"].tobytes())
         model = ir.from_proto(onnx.ModelProto.FromString(arrays["model"].tobytes()))
         for index, value in enumerate(model.graph.initializers.values()):

@@ -81,5 +81,5 @@ def _reported(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    except (ValueError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error):
+    except ValueError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error:
         raise InputError(f"{path} is damaged or is not a NumPy {path.suffix} file. Save it again.") from None

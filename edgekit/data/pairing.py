@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -18,7 +17,6 @@ from edgekit.data.samples import some
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.images import IMAGE_SUFFIXES, TURNS, too_many_pixels
 
-T = TypeVar("T")
 Size = tuple[int, int]  # height, width
 
 _EXTENSION = re.compile("(" + "|".join(map(re.escape, (*IMAGE_SUFFIXES, ".txt", ".npy"))) + ")+$")
@@ -40,7 +38,7 @@ class ImageIndex:
         stem = _parts(name)[-1]
         return self._by_stem.get(stem) or self._by_bare_stem.get(_ROLE.sub("", stem), [])
 
-    def pair(self, labels: Sequence[tuple[str, T]], source: Path, notes: list[str]) -> dict[Path, T]:
+    def pair[T](self, labels: Sequence[tuple[str, T]], source: Path, notes: list[str]) -> dict[Path, T]:
         """Each image's label. Where names repeat, the label that shares most folders with it wins."""
         claims: dict[Path, list[tuple[tuple[int, bool, bool], str, T]]] = defaultdict(list)
         for name, label in labels:
@@ -94,7 +92,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:
         raise too_many_pixels(path) from None
-    except (OSError, SyntaxError, ValueError, IndexError):
+    except OSError, SyntaxError, ValueError, IndexError:
         raise InputError(f"{path} is damaged or is not an image. Replace or remove it.") from None
 
 
@@ -104,7 +102,7 @@ class Header:
     orientation: int
 
     @classmethod
-    def of(cls, path: Path) -> "Header":
+    def of(cls, path: Path) -> Header:
         with opened(path) as image:
             # PNG's own getexif would decode the pixels, and Pillow turns a TIFF itself.
             exif = {} if image.format == "TIFF" else Image.Image.getexif(image)

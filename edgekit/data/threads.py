@@ -5,18 +5,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 
 from edgekit.runtime.machine import usable_cores
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 # Sums are divided into this many parts wherever the process is pinned, so that one machine gives one result.
 WORKERS = min(8, os.cpu_count() or 1)
 
 
-def ahead(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
+def ahead[T](jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
     """Each job's result, in order. At most two results for each thread are held at a time."""
     if (threads := min(WORKERS, usable_cores())) == 1:
         yield from (job() for job in jobs)
@@ -34,6 +30,6 @@ def ahead(jobs: Iterable[Callable[[], T]]) -> Iterator[T]:
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def each_ahead(function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
+def each_ahead[S, T](function: Callable[[S], T], items: Iterable[S]) -> Iterator[T]:
     """`map`, on threads."""
     return ahead(partial(function, item) for item in items)

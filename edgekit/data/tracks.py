@@ -34,7 +34,7 @@ class Track:
         left[np.isinf(left) & (self.times + HORIZON > times[-1])] = np.nan
         return np.where(np.interp(self.times, times, over) <= 0, 0.0, left)
 
-    def as_detected(self, rng: Generator) -> "Track":
+    def as_detected(self, rng: Generator) -> Track:
         kept = rng.random(len(self.times)) >= MISSED
         values = self.readings[kept]
         low, high = EDGE_NOISE * values[:, 2:4] * rng.standard_normal((2, len(values), 2))

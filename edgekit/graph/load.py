@@ -136,7 +136,7 @@ def _array_of(value: ir.Value, source: str) -> np.ndarray | None:
     try:
         tensor = ir.convenience.get_const_tensor(value)
         return None if tensor is None else tensor.numpy()
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(f"Tensor '{value.name}' in {source} is cut short. Export it again.") from None
 
 

@@ -26,7 +26,7 @@ class Device:
     sysroot: str = "/"
 
     @classmethod
-    def parse(cls, address: str) -> "Device":
+    def parse(cls, address: str) -> Device:
         """`local` or `ssh://[USER@]HOST[:PORT]`, then optionally `?python=PATH&dir=PATH&sysroot=PATH`."""
         base, _, query = address.partition("?")
         options = _options(address, query)

@@ -41,7 +41,7 @@ class Job:
     settings: Settings
     inputs: Inputs | aids.AidJob
     sensor_specs: list[dict[str, Any]]
-    reference: "Reference | None"
+    reference: Reference | None
 
     @property
     def aid(self) -> aids.AidJob | None:

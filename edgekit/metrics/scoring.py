@@ -73,4 +73,4 @@ def score_predictions(
 def _predict(run: Run, labelled: LabelledSet) -> Iterator[Prediction]:
     decode = Decoder(labelled.processing, labelled.folder, scoring=True)
     for feed, placements in labelled.samples.read_placed():
-        yield from map(decode, split_batch(run(feed), len(placements)), placements)
+        yield from map(decode, split_batch(run(feed), len(placements)), placements, strict=True)

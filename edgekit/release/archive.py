@@ -25,11 +25,11 @@ class Member:
     open: Callable[[], IO[bytes]]
 
     @classmethod
-    def of_bytes(cls, content: bytes) -> "Member":
+    def of_bytes(cls, content: bytes) -> Member:
         return cls(len(content), partial(io.BytesIO, content))
 
     @classmethod
-    def of_file(cls, path: Path) -> "Member":
+    def of_file(cls, path: Path) -> Member:
         return cls(path.stat().st_size, lambda: path.open("rb"))
 
     def chunks(self) -> Iterator[bytes]:

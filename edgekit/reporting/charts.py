@@ -25,7 +25,7 @@ class Axis:
     pixels: tuple[int, int]
 
     @classmethod
-    def covering(cls, label: str, values: Sequence[float], pixels: tuple[int, int]) -> "Axis":
+    def covering(cls, label: str, values: Sequence[float], pixels: tuple[int, int]) -> Axis:
         low, high = min(values), max(values)
         rough = (high - low or abs(high) or 1) / 5
         unit = 10.0 ** math.floor(math.log10(rough))

@@ -74,7 +74,7 @@ def _worst_images(summary: Summary) -> list[Json]:
     try:
         entries = json.loads(path.read_bytes()) if path.is_file() else []
         return [{"name": entry["name"], "panels": list(map(_panel, entry["panels"]))} for entry in entries]
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+    except ValueError, KeyError, TypeError, OverflowError, RecursionError:
         raise InputError(f"{path} is damaged. Remove it, and the report will do without pictures.") from None
 
 

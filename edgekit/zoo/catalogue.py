@@ -54,6 +54,6 @@ def find(name: str) -> Entry:
     return by_name[plain]
 
 
-def recipe_class(name: str) -> "type[Recipe[Any]]":
+def recipe_class(name: str) -> type[Recipe[Any]]:
     recipe: type[Recipe[Any]] = importlib.import_module(f"edgekit.zoo.{find(name).module}").RECIPE
     return recipe

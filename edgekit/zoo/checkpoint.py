@@ -79,5 +79,5 @@ def read(place: Path) -> Checkpoint:
         if facts.pop("format") > FORMAT:
             raise InputError(f"{path} was written by a later edgekit. Upgrade edgekit to read it.")
         return Checkpoint(Run(**facts | {"clock": Clock(**facts["clock"])}), tensors)
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+    except safetensors.SafetensorError, KeyError, TypeError, ValueError:
         raise InputError(f"{path} is not a checkpoint of `edgekit zoo train`, or is damaged.") from None

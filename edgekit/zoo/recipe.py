@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from numpy.random import Generator
@@ -24,10 +24,7 @@ class Options(BaseModel):
     weight_decay: float = Field(default=0.05, ge=0)
 
 
-OptionsT = TypeVar("OptionsT", bound=Options)
-
-
-class Lesson(ABC, Generic[OptionsT]):
+class Lesson[OptionsT: Options](ABC):
     """What the loop alone needs."""
 
     half_precision: ClassVar[bool] = True  # train in bfloat16 where the processor is quick at it
@@ -56,7 +53,7 @@ class Lesson(ABC, Generic[OptionsT]):
         return min(0.05 + progress / _WARM_UP, 1.0, 1.5 * (1 - progress))
 
 
-class Recipe(Lesson[OptionsT]):
+class Recipe[OptionsT: Options](Lesson[OptionsT]):
     option_type: ClassVar[type[Options]] = Options
     steps: ClassVar[int]  # of a training with neither --steps nor --minutes
     input_names: ClassVar[Sequence[str]] = ("image",)

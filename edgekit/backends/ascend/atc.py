@@ -78,5 +78,5 @@ def _reported(path: Path) -> list[str]:
             if op["result"] == "failed"
             for cause in op["cause"]
         ]
-    except (OSError, ValueError, KeyError, TypeError):  # the log still tells
+    except OSError, ValueError, KeyError, TypeError:  # the log still tells
         return []

@@ -147,5 +147,5 @@ def _stretches(reach: np.ndarray) -> list[slice]:
     for count in range(1, channels):
         starts = np.arange(0, channels, math.ceil(channels / count)).tolist()
         if np.add.reduceat(reach, starts, axis=1).max() <= _EXACT:
-            return list(map(slice, starts, [*starts[1:], channels]))
+            return list(map(slice, starts, [*starts[1:], channels], strict=True))
     return [slice(channel, channel + 1) for channel in range(channels)]

@@ -40,7 +40,7 @@ class Step:
 
     kind: str  # XIR's name for the operator
     node: ir.Node  # where it comes from
-    inputs: list["Step"]
+    inputs: list[Step]
     shape: tuple[int, ...]  # channels first
     point: int
     activation: str = ""

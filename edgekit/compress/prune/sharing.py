@@ -41,7 +41,7 @@ class _Stage(NamedTuple):
 
 class _Cut:
     def __init__(
-        self, sizes: "_Sizes", groups: Sequence[Group], damage: Sequence[np.ndarray], alignment: int
+        self, sizes: _Sizes, groups: Sequence[Group], damage: Sequence[np.ndarray], alignment: int
     ) -> None:
         self._sizes, self._groups, self._damage = sizes, groups, damage
         self._choices = [[len(group.units) - width for width in group.widths(alignment)] for group in groups]

@@ -34,7 +34,7 @@ class Objective:
         """Each term counts against its own recent level, so that its share holds whatever its unit."""
         self._calls += 1
         got, aims = ([_thinned(tensor, self._calls) for tensor in each] for each in (got, aims))
-        errors = list(map(_relative_error, got, aims))
+        errors = list(map(_relative_error, got, aims, strict=True))
         terms = {"outputs": torch.stack(errors[: self._count]).mean()}
         if self._chooses:
             terms["choices"] = _divergence(got[0], aims[0])

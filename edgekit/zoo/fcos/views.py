@@ -25,10 +25,10 @@ class Views(NamedTuple):
     classes: Tensor
     distances: Tensor
 
-    def take(self, rows: Tensor) -> "Views":
+    def take(self, rows: Tensor) -> Views:
         return Views(*(column[rows] for column in self))
 
-    def to(self, device: torch.device) -> "Views":
+    def to(self, device: torch.device) -> Views:
         return Views(*(column.to(device) for column in self))
 
     def loss(self, decoder: Decoder) -> Tensor:

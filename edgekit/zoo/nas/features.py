@@ -63,7 +63,7 @@ def write(views: Views, path: Path) -> None:
 def read(path: Path) -> Views:
     try:
         return Views(**safetensors.torch.load_file(path))
-    except (safetensors.SafetensorError, TypeError):
+    except safetensors.SafetensorError, TypeError:
         raise InputError(f"{path} is damaged. Remove it, and run the search again.") from None
 
 

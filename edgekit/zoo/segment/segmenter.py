@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import cv2
 import numpy as np
@@ -52,9 +52,6 @@ class SegmenterOptions(Augmentation):
         return size
 
 
-OptionsT = TypeVar("OptionsT", bound=SegmenterOptions)
-
-
 class Network(nn.Module):
     classify: nn.Conv2d
 
@@ -63,7 +60,7 @@ class Network(nn.Module):
         """Class scores before the last enlargement, which would cost training more than it teaches."""
 
 
-class Segmenter(Recipe[OptionsT]):
+class Segmenter[OptionsT: SegmenterOptions](Recipe[OptionsT]):
     label_stride: ClassVar[int] = 2
     _training: list[Pictures]
     _held_out: list[PictureSet]

@@ -34,7 +34,7 @@ class Place:
     names: list[str] | None
 
     @classmethod
-    def of(cls, text: str, splits: Sequence[str] = TRAINING_SPLITS) -> "Place":
+    def of(cls, text: str, splits: Sequence[str] = TRAINING_SPLITS) -> Place:
         """`text` is PATH, or NAME,NAME=PATH to name the ids from 1 up. A data set's root gives a split."""
         root = root_of(text)
         given = "" if Path(text).is_absolute() else text.partition("=")[0]
@@ -158,7 +158,7 @@ class Pictures:
         if index in self._kept:
             return self._kept[index]
         image, mask = self._source.readers[index]()
-        height, width = map(min, image.shape[:2], self._size)
+        height, width = map(min, image.shape[:2], self._size, strict=True)
         image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
         mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         picture = image, self._table[mask]

@@ -28,7 +28,7 @@ class Samples:
     group: np.ndarray  # [n]
 
     @staticmethod
-    def of(tracks: Iterable[Track]) -> "Samples":
+    def of(tracks: Iterable[Track]) -> Samples:
         parts = [_samples(track) for track in tracks]
         return Samples(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(Samples)))
 

@@ -21,7 +21,7 @@ MIDDLES = {**EXACT, **{f"near-{name}": middle for name, (middle, _) in APPROXIMA
 def closeness(model, folder, feeds=None, **options):
     feed = feeds[0] if feeds else random_feed(model)
     outputs = deployed(planned(model, feeds, **options), folder, feed)
-    return min(map(sqnr, run(model, feed), outputs))
+    return min(map(sqnr, run(model, feed), outputs, strict=True))
 
 
 @pytest.mark.parametrize("name", MIDDLES)
