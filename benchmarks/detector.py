@@ -1,8 +1,8 @@
-"""The obstacle detector and its search: the tables of docs/search.md and examples/obstacles/README.md.
+"""The obstacle detector and its search: the tables of docs/search.md.
 
     python -m benchmarks.detector [--parts PART...] [--beside FOLDER...] [--searches REWARDS.csv...]
 
-`float` and `dpu` need ../shared/data. `timings` takes under a minute.
+All but `controller` need a search and its exported winner in examples/obstacles, and ../shared/data.
 """
 
 import argparse
@@ -157,8 +157,9 @@ def main():
     parser.add_argument("--searches", nargs="+", type=Path, default=sorted(EXAMPLE.glob("search/*.csv")))
     arguments = parser.parse_args()
     for name in arguments.parts:
-        if name in ("float", "dpu") and not VAL.is_dir():
-            print(f"{name}: not measured (../shared/data is absent)")
+        absent = [path for path in (EXAMPLE / "edgekit.toml", VAL) if not path.exists()]
+        if absent and name != "controller":
+            print(f"{name}: not measured ({absent[0]} is absent)")
         else:
             PARTS[name](arguments)
 
