@@ -35,7 +35,7 @@ class Feeds:
 
     def subset(self, stop: int, start: int = 0) -> Feeds:
         """Places `start` to `stop` of a fixed shuffle, as folders are often sorted by class."""
-        order = np.random.default_rng(0).permutation(len(self))
+        order = np.random.default_rng(0).permutation(len(self)).tolist()
         return Feeds(self.samples, sorted(self.indices[index] for index in order[start:stop]))
 
     def augmented(self, count: int) -> Feeds:

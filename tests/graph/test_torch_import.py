@@ -134,10 +134,11 @@ def test_an_unknown_timm_name_gets_a_suggestion(name, message):
 
 
 def test_a_refusal_by_the_hub_is_quoted(publish, monkeypatch):
-    def refuse(*_):
+    def refuse(*_, **__):
         raise OSError("403 Forbidden")
 
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    for module in ("huggingface_hub", "timm.models._hub"):
+        monkeypatch.setattr(f"{module}.hf_hub_download", refuse)
     with pytest.raises(InputError, match="could not be downloaded: 403 Forbidden"):
         import_timm(TINY)
 

@@ -27,17 +27,15 @@ def script(path, body):
 
 
 class Build:
-    """Package managers are the only steps that do not run. `python3 -m venv` gives this environment."""
+    """Package managers are the only steps that do not run. A stage `host` holds this edgekit."""
 
     def __init__(self, folder, contexts):
         self.folder, self.roots, self.environments = folder, dict(contexts), {}
         script(folder / "bin/apt-get", "")
-        host = f'mkdir -p "$3/bin"; ln -s {folder}/bin/apt-get "$3/bin/pip"; ln -s {folder}/edgekit "$3/bin/"'
-        script(folder / "edgekit", f'PYTHONPATH={ROOT} exec {sys.executable} -m edgekit "$@"')
-        script(
-            folder / "bin/python3",
-            f'case $2 in pip) ;; venv) {host} ;; *) exec {sys.executable} "$@" ;; esac',
-        )
+        script(folder / "bin/python3", f'test "$2" = pip || exec {sys.executable} "$@"')
+        host = folder / "host/usr/local/bin"
+        script(host / "python3", 'test "$2" = pip')
+        script(host / "edgekit", f'PYTHONPATH={ROOT} exec {sys.executable} -m edgekit "$@"')
 
     def run(self, dockerfile):
         for line in re.sub(r"(?m)^#.*\n|\\\n", "", dockerfile.read_text()).splitlines():

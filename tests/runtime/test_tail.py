@@ -100,7 +100,13 @@ def test_a_step_equals_onnx_runtime(op, operands, attributes):
 
 
 def test_every_operator_has_a_case():
-    assert {case[0] for case in CASES} == set(tail.OPS)
+    assert {case[0] for case in CASES} == set(tail.OPS) - {tail.CLASS_MAP}  # which ONNX lacks
+
+
+def test_a_class_map_is_a_resize_and_an_argmax():
+    scores = np.array([[[[1, -1]], [[-1, 1]], [[0.5, 0.5]]]], np.float32)
+    step = {"op": tail.CLASS_MAP, "inputs": ["x"], "outputs": ["y"], "attributes": {"size": [1, 8]}}
+    assert tail.Tail([step], {}, ["y"])({"x": scores})["y"].ravel().tolist() == [0, 0, 0, 2, 2, 1, 1, 1]
 
 
 @pytest.mark.parametrize(

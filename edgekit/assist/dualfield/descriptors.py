@@ -69,7 +69,7 @@ def describe(image: np.ndarray) -> np.ndarray:
     rows, columns = image.shape[0] // CELL, image.shape[1] // CELL
     image = image[: rows * CELL, : columns * CELL]
     coded = patterns(log_gray(image))
-    texture = np.dstack([_cells(cv2.compare(coded, pattern, cv2.CMP_EQ)) for pattern in range(6)])
+    texture = np.dstack([_cells(_equal(coded, pattern)) for pattern in range(6)])
     texture *= TEXTURE_WEIGHT / 4 / 255
 
     quarters = log_colour(cv2.resize(image, (2 * columns, 2 * rows), interpolation=cv2.INTER_AREA))
@@ -79,9 +79,14 @@ def describe(image: np.ndarray) -> np.ndarray:
     return np.dstack([*_corners(texture), colour])
 
 
+def _equal(codes: np.ndarray, code: int) -> np.ndarray:
+    """255 where they are equal, and 0 elsewhere."""
+    return cv2.compare(codes, code, cv2.CMP_EQ)  # type: ignore[call-overload]
+
+
 def whole_blocks(labels: np.ndarray, label: int) -> np.ndarray:
     """Which blocks lie wholly on that label."""
-    cells = _cells(cv2.compare(labels, label, cv2.CMP_EQ)) > 250
+    cells = _cells(_equal(labels, label)) > 250
     return np.asarray(np.logical_and.reduce(_corners(cells)))
 
 

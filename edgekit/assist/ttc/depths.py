@@ -8,7 +8,7 @@ from edgekit.assist.observation import Observation
 from edgekit.assist.ranging import LEAST_OPEN, box_depths, in_front
 
 # Where a box is sampled, as shares of its width and height: its rim is mostly background.
-_ACROSS, _DOWN = np.mgrid[0.2:0.8:10j, 0.15:0.85:20j].reshape(2, -1)  # type: ignore[misc]
+_ACROSS, _DOWN = np.mgrid[0.2:0.8:10j, 0.15:0.85:20j].reshape(2, -1)
 _LEAST_READ = 0.35  # the share of a box's open part that must hold readings
 _THICKNESS = 0.1, 0.08  # metres, and the share of the distance: readings this close are one surface
 _AT_THE_LIMIT = 0.88  # of the farthest reading in the frame

@@ -37,7 +37,7 @@ class OnnxRuntime(Backend):
         pixels = fold_input(model, processing["image"])
         if enlargement := final_enlargement(model, processing):
             tail = [as_class_map_step(model, enlargement)]
-            deploy = deploy_table(model, argmax=True) | {"tail": tail}
+            deploy = {**deploy_table(model, argmax=True), "tail": tail}
         else:
             deploy = deploy_table(model, fold_argmax(model, processing, ir.DataType.UINT8, _ARGMAX_CLASSES))
         if pixels:

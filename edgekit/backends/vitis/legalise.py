@@ -30,7 +30,7 @@ from edgekit.graph.tokens import NORMS
 _HOST_SHARE = 0.02  # of the multiply-adds, the most that a tail may do
 # These cost nothing, and give each part of a head's output its own fix point.
 _ALSO_IN_DECODER = ("split-writer",)
-_NEVER_ON_DPU = ("MatMul", "Softmax", "Attention", *NORMS)  # in whatever layout
+_NEVER_ON_DPU = ("MatMul", "Attention", *NORMS)  # in whatever layout
 
 
 def legalise(model: ir.Model, names: Sequence[str], limits: Limits) -> Legality:
@@ -157,7 +157,7 @@ def _splits(
 
 def _split_finding(node: ir.Node, fault: str) -> Finding:
     if is_op(node, *_NEVER_ON_DPU):
-        remedy = "The DPU runs convolutional networks only: compile a transformer for another target."
+        remedy = "The DPU runs only convolutional networks with BatchNorm: compile this for another target."
         return Finding(name_of(node), node.op_type, "is no DPU operator, and would split the model", remedy)
     before = next(filter(None, (value.producer() for value in reads(node))), None)
     other = f"end the model at {describe(before)}" if before else "do it before the model"

@@ -89,8 +89,8 @@ class Weights:
 
     def _choose_grid(self, layer: Layer, filters: np.ndarray, energy: np.ndarray | float) -> Grid:
         limits = weight_limits(layer, self.bits[layer.name], self.rules, layer.name in self.plan.integer)
-        energy = np.asarray(energy / max(np.mean(energy), 1e-30) + 1e-3, np.float32)
-        return weight_grid(layer, filters, energy, limits, self.rules, self._source(layer))
+        relative = np.asarray(energy / max(np.mean(energy), 1e-30) + 1e-3, np.float32)
+        return weight_grid(layer, filters, relative, limits, self.rules, self._source(layer))
 
     def _assign(self, layer: Layer, filters: np.ndarray, bias: np.ndarray, grid: Grid) -> None:
         source = self._source(layer)

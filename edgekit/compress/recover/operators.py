@@ -167,7 +167,7 @@ def _arithmetic(node: ir.Node) -> Operation | None:
             if slopes is None or len(shape) != 4 or (vector := channel_vector(slopes, shape)) is None:
                 return lambda x, a: torch.lerp(x.relu(), x, a)
             leak = _per_channel(vector, shape)
-            return lambda x, _: _Leaky.apply(x, leak.like(x))  # type: ignore[no-untyped-call]
+            return lambda x, _: _Leaky.apply(x, leak.like(x))
         case "HardSigmoid":
             return lambda x: (x * get("alpha", 0.2) + get("beta", 0.5)).clamp(0, 1)
         case "LeakyRelu":

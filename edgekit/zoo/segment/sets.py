@@ -160,8 +160,8 @@ class Pictures:
         image, mask = self._source.readers[index]()
         height, width = map(min, image.shape[:2], self._size, strict=True)
         image = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
-        mask = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
-        picture = image, self._table[mask]
+        ids: Any = cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+        picture = image, self._table[ids]
         if len(self._kept) < self._room:
             self._kept[index] = picture
         return picture
