@@ -117,7 +117,7 @@ class Aid:
         if task not in self.models or image is None:
             raise InputError(f"{self.name} needs a {task} bundle and an image, or `step(..., {task}=...)`.")
         model = self.models[task]
-        try:
+        with self.running(task):
             with self.stage(task + " input"):
                 feeds, placement = model.preprocess(image)
             with self.stage(task + " network"):
@@ -127,8 +127,14 @@ class Aid:
                 if any(np.isnan(output.flat[::97]).any() for output in outputs.values()):
                     raise ArithmeticError("its output is not a number")
                 return model.postprocess(outputs, placement if task == "detect" else _unscaled(placement))
+
+    @contextlib.contextmanager
+    def running(self, task: str) -> Iterator[None]:
+        """Any error in the block is that task's model failing, and makes the aid's state "unknown"."""
+        try:
+            yield
         except Exception as error:
-            self._log_once(f"{model.bundle.folder} failed: {error}")
+            self._log_once(f"{self.models[task].bundle.folder} failed: {error}")
             raise Unknown("model failed") from error
 
     def can_predict(self, task: str) -> bool:

@@ -60,6 +60,10 @@ class Camera(NamedTuple):
         rays = self.rays(columns, rows)
         return np.asarray(np.degrees(np.arctan2(-rays[..., 1], rays[..., 0])))
 
+    def lens(self) -> np.ndarray:
+        """The 3x3 matrix from the camera frame to homogeneous pixels."""
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
     def project(self, points: np.ndarray) -> np.ndarray:
         """[n, 2] columns and rows of points in the camera frame. They mean nothing where z <= 0."""
         slopes = points[:, :2] / np.maximum(points[:, 2:], 1e-6)

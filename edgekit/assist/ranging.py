@@ -64,8 +64,7 @@ def _in_depth(depth: np.ndarray, size: Tuple[int, int], boxes: np.ndarray) -> Li
 def _in_points(
     points: np.ndarray, laser: np.ndarray, camera: Camera, boxes: np.ndarray, middles: np.ndarray
 ) -> List[np.ndarray]:
-    projection = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]]) @ laser
-    projection = projection.astype(np.float32)
+    projection = (camera.lens() @ laser).astype(np.float32)
     pixels = projection[:, :3] @ points.T + projection[:, 3:]
     pixels[:2] /= np.maximum(pixels[2], 1e-6)
     in_any = np.concatenate([middles[:, :2].min(axis=0), middles[:, 2:].max(axis=0)])

@@ -32,8 +32,8 @@ def mounted(camera: Camera, down: np.ndarray, height: float) -> Camera:
 
 def homography(camera: Camera, plane: np.ndarray) -> np.ndarray:
     """To the picture from a flat view, whose pixel (column, row, 1) lies at `plane` times that."""
-    lens = np.array([[camera.fx, 0, camera.cx], [0, camera.fy, camera.cy], [0, 0, 1]])
-    return np.asarray(lens @ camera.axes() @ (plane - np.outer((0, 0, camera.height or 0.0), (0, 0, 1))))
+    below = plane - np.outer((0, 0, camera.height or 0.0), (0, 0, 1))
+    return np.asarray(camera.lens() @ camera.axes() @ below)
 
 
 def warp(picture: np.ndarray, to_picture: np.ndarray, shape: Tuple[int, int]) -> np.ndarray:

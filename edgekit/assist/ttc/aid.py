@@ -161,12 +161,8 @@ class TimeToCollision(Aid):
             return
         with self.stage("history"):
             frames = history.network_input(self._frames(ready), self.settings.reach)
-        try:
-            with self.stage("regress network"):
-                outputs = [self.models["regress"].infer({self._input: one[None]}) for one in frames]
-        except Exception as error:
-            self._log_once(f"{self.models['regress'].bundle.folder} failed: {error}")
-            raise Unknown("model failed") from error
+        with self.running("regress"), self.stage("regress network"):
+            outputs = [self.models["regress"].infer({self._input: one[None]}) for one in frames]
         for each, output in zip(ready, outputs):
             seconds = float(next(iter(output.values())).item())
             if math.isnan(seconds):
