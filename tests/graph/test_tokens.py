@@ -91,3 +91,13 @@ def test_the_dpu_refuses_a_transformer_by_its_arithmetic(tmp_path):
         edgekit.InputError, match=r"LayerNormalization 'layernormalization\d+'.*another target"
     ):
         compile_proto(tmp_path, transformer(), target="zcu102", overrides={})
+
+
+def test_a_neuron_that_calibration_found_quiet_has_room_to_fire(tmp_path):
+    net = Net((1, TOKENS, WIDTH), opset=20)
+    proto = net.proto(linear(net, net.Gelu(net.MatMul(net.x, np.eye(WIDTH)))))
+    seen, unseen = np.random.default_rng(0).normal(0, 0.3, (2, 12, TOKENS, WIDTH)).astype(np.float32)
+    seen[range(4), 0, range(4)] = 20
+    unseen[range(12), 0, range(4, 16)] = 10
+    result = compile_proto(tmp_path, proto, seen, target="atlas310", effort="fast")
+    assert closeness(proto, result, unseen) > 20

@@ -21,6 +21,7 @@ from edgekit.target.quantization import Quantization
 
 _WEIGHT_SHARE = 1.5  # what a weight's rounding noise counts for, against an activation's
 _BIAS_SHARE = 0.25  # the same for a bias, whose error the fit mostly takes up
+_BURST_SHARE = 0.6  # of the loudest burst, which every channel of a transformer's hidden layer has room for
 
 
 def equalise(model: ir.Model, sketches: dict[str, Sketch], regions: Regions, rules: Quantization) -> None:
@@ -62,10 +63,18 @@ def _reach(part: Part, bits: int) -> np.ndarray:
     typical = np.maximum(sketch.highs.mean(axis=0), -sketch.lows.mean(axis=0)).astype(np.float64)
     reach = np.sqrt(typical * sketch.magnitude)
     if is_table(part.value):  # a transformer's quiet neuron is only waiting for its kind of picture
-        reach = np.maximum(reach, np.percentile(reach, 80))
+        reach = np.maximum(reach, max(np.percentile(reach, 80), _BURST_SHARE * _loudest_burst(sketch)))
     return np.asarray(
         reach if bits > 4 else np.sqrt(reach * np.sqrt(np.square(sketch.rows).mean(axis=0)) * 3)
     )
+
+
+def _loudest_burst(sketch: Sketch) -> float:
+    """The peak among rectified channels that are loud in few samples. Any other may fire as hard, unseen."""
+    if sketch.lows.min() < -sketch.highs.max() / 4:
+        return 0.0
+    peaks = sketch.highs.max(axis=0)
+    return float(peaks.max(where=sketch.highs.min(axis=0) < peaks / 2, initial=0))
 
 
 def _weight_terms(
