@@ -79,11 +79,7 @@ def _eval_bundle(
     folded = any(entry["feed"] == "pixels" for entry in bundle.deploy["inputs"])
     from_frames = isinstance(labelled.samples, ImageSamples)
     on_cpu = bundle.target["backend"] == "onnxruntime" and (from_frames or not folded)
-    with Model(bundle, simulate=not on_cpu) as model:
-        if from_frames:
-            scores = score_frames(partial(model.predict, scoring=True), labelled)
-        else:
-            scores = score(lambda feed: list(model.infer(feed).values()), labelled)
+    scores = score_bundle(bundle, labelled, simulate=not on_cpu)
     float_scores, reason = score_source(bundle, labelled)
     return Evaluation(
         str(bundle.folder),
@@ -123,6 +119,14 @@ def bundle_labelled(bundle: Bundle, data: Data) -> LabelledSet:
         bundle.file(file)  # the user's code runs only if it is what was compiled
     labelled = open_labelled(data, processing, _inputs(bundle), bundle.folder)
     return _required(labelled, data, processing["task"])
+
+
+def score_bundle(bundle: Bundle, labelled: LabelledSet, *, simulate: bool) -> Scores:
+    description = "Scoring the simulation" if simulate else "Scoring"
+    with Model(bundle, simulate=simulate) as model:
+        if isinstance(labelled.samples, ImageSamples):
+            return score_frames(partial(model.predict, scoring=True), labelled, description)
+        return score(lambda feed: list(model.infer(feed).values()), labelled, description)
 
 
 def score_source(bundle: Bundle, labelled: LabelledSet) -> tuple[Scores | None, str | None]:

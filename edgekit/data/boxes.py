@@ -99,9 +99,8 @@ def _category_ids(
             "Rename them, or correct [output] classes."
         )
     raise InputError(
-        f"{path} has {len(categories)} categories and the model has {count} classes, so their ids cannot "
-        "be told "
-        "from their order. List all the model's class names in [output] classes."
+        f"{path} has {len(categories)} categories and the model has {count} classes, so their ids cannot be "
+        "told from their order. List all the model's class names in [output] classes."
     )
 
 

@@ -130,8 +130,8 @@ def class_ids(
     if len(labels) != count:
         raise InputError(
             f"{source} has {len(labels)} classes ({some(labels)}) and the model has {count}, so their ids "
-            "cannot "
-            "be told from their order. List all the model's classes in [output] classes, or name them by id."
+            "cannot be told from their order. List all the model's classes in [output] classes, or name "
+            "them by id."
         )
     notes.append(
         f"Class ids follow the sorted names: {some(labels)}. If the model's do not, set [output] classes."

@@ -140,8 +140,7 @@ def count_classes(processing: dict[str, Any], outputs: Sequence[np.ndarray], fol
         ):
             raise InputError(
                 f"A classifier gives a score for each class, but the output is {tensor.dtype} "
-                f"{list(tensor.shape)}. "
-                "Check `task` and [output] name."
+                f"{list(tensor.shape)}. Check `task` and [output] name."
             )
         count = max(2, tensor.size) if task == "classify" else tensor.size
     # A segmenter's list may leave out trailing classes, such as "unlabelled".

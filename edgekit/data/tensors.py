@@ -63,8 +63,7 @@ class TensorSamples(Samples):
         wanted = ", ".join(["samples", *map(str, spec.shape[1:] or spec.shape)])
         raise InputError(
             f"{array.title} has shape {list(array.shape)}, but the input {spec.name!r} is "
-            f"{list(spec.shape)}. "
-            f"Save it as [{wanted}]."
+            f"{list(spec.shape)}. Save it as [{wanted}]."
         )
 
     def _jobs(self, indices: Sequence[int]) -> Iterator[Callable[[], Item]]:
@@ -80,8 +79,7 @@ class TensorSamples(Samples):
             if not (np.isfinite(value).all() if value.dtype.kind == "f" else np.array_equal(value, row)):
                 raise InputError(
                     f"{self._arrays[spec.name].title}: sample {index} holds NaN, infinity or a value too "
-                    "large "
-                    f"for {spec.dtype}. Correct or remove it."
+                    f"large for {spec.dtype}. Correct or remove it."
                 )
             feed[spec.name] = value if value.shape == spec.shape else value[None]
         return feed, None

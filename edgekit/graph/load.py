@@ -161,8 +161,7 @@ def _resolve(spec: TensorSpec, given: tuple[int, ...] | None, batch: int | None 
         if None in spec.shape[1:]:
             raise InputError(
                 f"Input '{spec.name}' has the open shape {shown}. Set its size under [input] in "
-                "edgekit.toml, "
-                "or give --calib a .npy file of ready tensors."
+                "edgekit.toml, or give --calib a .npy file of ready tensors."
             )
         given = tuple(dim or 1 for dim in spec.shape)
     fits = len(given) == len(spec.shape) and all(

@@ -9,7 +9,7 @@ import numpy as np
 
 from edgekit.data.labelled import LabelledSet
 from edgekit.data.samples import ImageSamples
-from edgekit.evaluation import bundle_data, bundle_labelled, score_source
+from edgekit.evaluation import bundle_data, bundle_labelled, score_bundle, score_source
 from edgekit.lab.figures import Figures
 from edgekit.lab.link import Link
 from edgekit.metrics import Scores, drop, score, score_frames
@@ -17,7 +17,6 @@ from edgekit.runtime.board.wire import pack, unpack
 from edgekit.runtime.bundle import Bundle, Tensors
 from edgekit.runtime.decode import Prediction
 from edgekit.runtime.errors import InputError
-from edgekit.runtime.model import Model
 
 # How far a board's score may lie from the simulation's, in the drop's unit.
 TOLERANCE = 1.0
@@ -69,13 +68,7 @@ def load_reference(
         raise InputError(
             f"{bundle.folder} takes frames on its board, not ready tensors. Give images as --val."
         )
-    with Model(bundle, simulate=True) as model:
-        if from_frames:
-            simulated = score_frames(partial(model.predict, scoring=True), labelled, "Scoring the simulation")
-        else:
-            simulated = score(
-                lambda feed: list(model.infer(feed).values()), labelled, "Scoring the simulation"
-            )
+    simulated = score_bundle(bundle, labelled, simulate=True)
     return Reference(labelled, simulated, *score_source(bundle, labelled))
 
 

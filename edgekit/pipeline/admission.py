@@ -27,29 +27,26 @@ def admit(project: Project, settings: Settings) -> None:
     quantizing = settings.precision not in ("fp32", "fp16")
     if quantizing and not layers_of(project.model):
         raise InputError(
-            f"{project.source} has no Conv, Gemm or MatMul with stored float32 weights and a fixed "
-            "shape, so there "
-            "is nothing to quantize. Use a float --precision."
+            f"{project.source} has no Conv, Gemm or MatMul with stored float32 weights and a fixed shape, so "
+            "there is nothing to quantize. Use a float --precision."
         )
     if project.calib is None and (settings.precision != "fp32" or settings.prune):
         raise InputError(
-            f"Compiling to {settings.precision} needs calibration data: about 100 typical inputs, "
-            "without labels. "
-            "Give --calib a folder of images, a video or a .npy file, or set [data] calib in edgekit.toml."
+            f"Compiling to {settings.precision} needs calibration data: about 100 typical inputs, without "
+            "labels. Give --calib a folder of images, a video or a .npy file, or set [data] calib in "
+            "edgekit.toml."
         )
     if settings.prune == "auto" and (project.val is None or settings.max_drop is None):
         raise InputError(
-            "--prune auto looks for the deepest cut within --max-drop, so it needs that budget and "
-            "labelled data "
-            "(--val). Give them, or give --prune a fraction."
+            "--prune auto looks for the deepest cut within --max-drop, so it needs that budget and labelled "
+            "data (--val). Give them, or give --prune a fraction."
         )
     if settings.recover:
         _require_trainable(project, settings)
     if project.val is None and settings.explicit_drop:
         raise InputError(
-            "--max-drop needs labelled data to measure the drop on. Give --val (with `task` and the "
-            "labels set in "
-            "edgekit.toml), or leave --max-drop out."
+            "--max-drop needs labelled data to measure the drop on. Give --val (with `task` and the labels "
+            "set in edgekit.toml), or leave --max-drop out."
         )
 
 
@@ -57,9 +54,8 @@ def require_float32(project: Project) -> None:
     for node in project.model.graph.all_nodes():
         if any(mark in node.op_type for mark in _QUANTIZED):
             raise InputError(
-                f"{project.source} is already quantized: it has {describe(node)}. Compile the float "
-                "model that it "
-                "was made from."
+                f"{project.source} is already quantized: it has {describe(node)}. Compile the float model "
+                "that it was made from."
             )
         weighted = node.op_type in ("Conv", "ConvTranspose", "Gemm", "MatMul") and node.inputs[1] is not None
         if weighted and (dtype := input_of(node, 1).dtype) in _OTHER_FLOATS:

@@ -2,7 +2,6 @@
 
 import os
 import platform
-import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from edgekit.release.aids import describe_aid
 from edgekit.release.archive import SUMS, Member, Members, open_members, tar_chunks, with_sums
 from edgekit.release.rootfs import LISTING, START, root_files
 from edgekit.runtime.errors import EdgekitError, Exit, InputError
-from edgekit.runtime.files import sha256
+from edgekit.runtime.files import sha256, whole_file
 from edgekit.standing import Json, Standing
 
 _ARCHITECTURES = {"x86_64": "amd64", "amd64": "amd64", "aarch64": "arm64", "arm64": "arm64", "arm": "arm"}
@@ -203,10 +202,6 @@ def _check_destination(path: Path) -> None:
 
 def _write(path: Path, members: Members, epoch: int) -> str:
     """Returns the file's hash. It appears whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-        partial = Path(folder, path.name)
-        with partial.open("wb") as file:
-            file.writelines(tar_chunks(members, epoch))
-        partial.replace(path)
+    with whole_file(path) as file:
+        file.writelines(tar_chunks(members, epoch))
     return sha256(path)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, model_validator
 
-from edgekit.config import Word, read_text, validate
+from edgekit.config import Word, read_json, validate
 from edgekit.runtime.errors import InputError
 
 PyramidOp = Literal["separable3", "separable3-dilation3", "separable5-dilation6", "skip", "deformable3"]
@@ -89,10 +89,7 @@ def read_architecture(source: str | Path) -> Architecture:
             f"The architecture {source} is not a file. Give {', '.join(NAMED)}, or the architecture.json "
             "that `edgekit zoo search` wrote."
         )
-    try:
-        content = json.loads(read_text(Path(source)))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{source} is not valid JSON: {error}.") from None
+    content = read_json(Path(source))
     if not isinstance(content, dict) or not content:
         raise InputError(f"{source} should hold a JSON object with a pyramid, a head or both.")
     return validate(Architecture, content, str(source))
