@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from edgekit import progress
 from edgekit.data.threads import ahead
+from edgekit.heap import memory_kept
 from edgekit.runtime.errors import InputError
 from edgekit.zoo.recipe import Lesson
 
@@ -55,7 +56,7 @@ def fit(
     network.train()
     saved = started = time.monotonic()
     started -= clock.seconds
-    with progress.bar("Training", 1.0) as show:
+    with memory_kept(), progress.bar("Training", 1.0) as show:
         for batch in _batches(recipe, clock, seed):
             if clock.progress() >= 1:
                 break

@@ -20,6 +20,7 @@ from edgekit.compress.recover.optimiser import Optimiser
 from edgekit.graph.layers import layers_of
 from edgekit.graph.nodes import shape_of, size_of
 from edgekit.graph.session import Session
+from edgekit.heap import memory_kept
 from edgekit.metrics.fidelity import relative_noise
 from edgekit.progress import bar
 
@@ -85,7 +86,7 @@ def _train(
     deadline: float,
 ) -> int:
     start, steps = time.monotonic(), 0
-    with bar("Distilling", 100) as update:
+    with memory_kept(), bar("Distilling", 100) as update:
         while (done := (time.monotonic() - start) / max(deadline - start, 1e-9)) < 1:
             steps += 1
             batch = next(batches)
