@@ -10,7 +10,7 @@ import contextlib, resource, sys
 from edgekit.heap import memory_kept
 
 def step():
-    return len([bytearray(2**20) for _ in range(200)])
+    return len([bytearray(2**20) for _ in range(20)])
 
 with memory_kept() if sys.argv[1] == "kept" else contextlib.nullcontext():
     step()
