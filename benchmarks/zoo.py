@@ -21,6 +21,8 @@ EXAMPLES = common.HERE.parent / "examples"
 DATA = common.HERE.parent.parent / "shared" / "data"
 BOARDS = {"erf-pspnet": "jetson-tx1", "paving": "atlas310"}
 CUT = 0.3
+DEEP_CUTS = {"erf-pspnet": 0.55, "paving": 0.75}  # for three times the speed within one point
+BUILDS = {"cpu": "int8", "cpu-cut": "cut by 30%", "cpu-deep": "cut deep"}
 
 
 def data_of(name):
@@ -69,7 +71,7 @@ def float_predictor(name, threads):
 def timing_row(name):
     frame, cells = cv2.imread(str(find_files(data_of(name)[1])[0])), []
     for threads in (1, 2):
-        models = [Model(bundle_of(name, label), threads) for label in ("cpu", "cpu-cut")]
+        models = [Model(bundle_of(name, label), threads) for label in BUILDS]
         runs = [
             partial(each, frame) for each in (float_predictor(name, threads), *(m.predict for m in models))
         ]
@@ -91,9 +93,8 @@ def main():
             compile_row(name, "board", target=BOARDS[name])
             compile_row(name, "cpu")
             compile_row(name, "cpu-cut", prune=CUT, recover=arguments.recover, max_drop="none")
-    headers = [
-        f"{build}, {threads}" for threads in ("1 thread", "2 threads") for build in ("int8", "cut int8")
-    ]
+            compile_row(name, "cpu-deep", prune=DEEP_CUTS[name], recover=arguments.recover, max_drop="none")
+    headers = [f"{build}, {threads}" for threads in ("1 thread", "2 threads") for build in BUILDS.values()]
     common.table("Frame to class map on cpu, speed over the float model", "Network", *headers)
     for name in arguments.networks:
         timing_row(name)

@@ -13,7 +13,7 @@ from typing import Any
 
 from edgekit.runtime.bundle import MANIFEST, Bundle
 from edgekit.runtime.errors import InputError
-from edgekit.runtime.files import sha256, write_whole
+from edgekit.runtime.files import require_writable, sha256, write_whole
 
 REPORT = "report.html"
 RESULTS = "results"
@@ -38,9 +38,7 @@ def check_destination(folder: Path) -> None:
         )
     if Path.cwd().is_relative_to(folder.resolve()):
         raise InputError(f"{folder} is the working folder, which cannot be replaced. Give -o another folder.")
-    parent = next(path for path in folder.resolve().parents if path.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InputError(f"Cannot write {folder}: {parent} is not a writable folder. Give -o another folder.")
+    require_writable(folder.resolve().parent)
 
 
 @contextlib.contextmanager

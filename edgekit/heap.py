@@ -11,7 +11,7 @@ _LARGEST_BLOCK = 2**25  # the most that glibc would raise its own threshold to
 
 @contextmanager
 def memory_kept() -> Iterator[None]:
-    """glibc hands a step's maps back to the kernel, and faulting them in again takes a quarter of the next."""
+    """glibc hands a step's maps back to the kernel, and faulting them in again can cost a quarter."""
     if platform.libc_ver()[0] != "glibc":
         yield
         return

@@ -62,6 +62,11 @@ class Outcome:
                 path.chmod(0o755)
 
 
+def check_jobs(jobs: int | None, scheduler: str | None) -> None:
+    if jobs is not None and (jobs < 1 or scheduler):
+        raise InputError("--jobs is at least 1, and only for local runs: a cluster's workers set their own.")
+
+
 def run_jobs(jobs: Sequence[Job], workers: int, scheduler: str | None) -> Generator[tuple[int, Outcome]]:
     """Yield each job's index and outcome as it ends."""
     if jobs:

@@ -15,8 +15,6 @@ from edgekit.cli.app import build_app
 from edgekit.cli.common import Finished, err
 from edgekit.runtime.errors import EdgekitError, Exit
 
-INTERRUPTED = 130
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     # Importing ONNX and building graphs make many objects and little garbage; scan them seldom.
@@ -43,7 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         return _fail(f"{where}{error.strerror or error}", Exit.BAD_INPUT, as_json)
-    return _fail("interrupted", INTERRUPTED, as_json) if code == INTERRUPTED else int(code)
+    return _fail("interrupted", Exit.INTERRUPTED, as_json) if code == Exit.INTERRUPTED else int(code)
 
 
 def _usage_message(error: Any) -> str:

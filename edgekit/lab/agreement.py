@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgekit.lab.figures import Figures
-from edgekit.runtime.bundle import PROBE, Bundle, Tensors
+from edgekit.runtime.bundle import Bundle, Tensors
 
 
 class Limits(NamedTuple):
@@ -19,17 +19,11 @@ _FLOAT = Limits(0.1, 0.05)
 _QUANTIZED = Limits(0.5, 0.2)
 
 
-def probe(bundle: Bundle, side: str) -> Tensors:
-    """The probe's "input" or "output" tensors, by name."""
-    arrays = bundle.arrays(PROBE).items()
-    return {key.removeprefix(f"{side}/"): array for key, array in arrays if key.startswith(f"{side}/")}
-
-
 def compare(bundle: Bundle, board: Tensors) -> Figures:
     """`board` holds the board's outputs for the probe's inputs."""
     limits = _FLOAT if bundle.manifest["settings"]["precision"] in ("fp32", "fp16") else _QUANTIZED
     errors = {
-        name: _error(expected, board[name], limits) for name, expected in probe(bundle, "output").items()
+        name: _error(expected, board[name], limits) for name, expected in bundle.probe("output").items()
     }
     faults = [f"'{name}' {fault}" for name, (_, fault) in errors.items() if fault]
     worst = max(error for error, _ in errors.values())

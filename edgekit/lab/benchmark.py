@@ -22,6 +22,7 @@ from edgekit.lab.power import sensor_specs
 from edgekit.lab.results import BenchResult
 from edgekit.lab.settings import Settings
 from edgekit.runtime.errors import EdgekitError, Exit, InputError
+from edgekit.runtime.files import require_writable
 
 
 class Interrupted(KeyboardInterrupt):
@@ -71,7 +72,7 @@ def bench(
     bundles = bundles_for(aid, bundle, settings or roles or calibration or camera)
     home = bundles[0].folder if bundles else None
     folder = Path(output or Path(home or "", RESULTS, f"aid-{aid}" if aid else ""))
-    results.require_writable(folder)
+    require_writable(folder)
     specs = sensor_specs(bundles[0].target if bundles else None, sensor)
     scored, reference = val or labels or max_drop is not None, None
     if aid:

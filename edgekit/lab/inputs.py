@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgekit.lab.agreement import probe
 from edgekit.runtime.bundle import Bundle, Tensors
 from edgekit.runtime.errors import InputError
 from edgekit.runtime.images import read_image
@@ -31,7 +30,7 @@ def timing_inputs(bundle: Bundle, source: str | Path | None, val_images: list[Pa
         return _frames([frame.pixels for frame in itertools.islice(opened, _FRAMES)], opened.where)
     if val_images:
         return _frames([read_image(path) for path in val_images[:_FRAMES]], "the labelled set")
-    tensors = probe(bundle, "input")
+    tensors = bundle.probe("input")
     if not image:
         return Inputs("the bundle's sample, as ready tensors", [tensors])
     entry = bundle.deploy["inputs"][0]

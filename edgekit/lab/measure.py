@@ -97,7 +97,7 @@ class Measurement:
         link.lock()
         for bundle in (finish(link, bundle) for bundle in bundles):
             self.seen.board |= self._load("load", folder=send_bundle(link, bundle))["details"]
-            outputs = unpack(link.request("infer", pack(agreement.probe(bundle, "input")))[1])
+            outputs = unpack(link.request("infer", pack(bundle.probe("input")))[1])
             self.seen.agreements.append(agreement.compare(bundle, outputs))
         if isinstance(inputs, aids.AidJob):
             inputs.start_on(link)

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import re
 from dataclasses import dataclass
 from datetime import datetime
@@ -15,10 +14,8 @@ from edgekit.lab.device import Device
 from edgekit.lab.figures import Figures, not_measured
 from edgekit.lab.measure import Job, Observations
 from edgekit.lab.settings import Settings
-from edgekit.runtime.errors import Exit, InputError
+from edgekit.runtime.errors import Exit
 from edgekit.runtime.files import write_whole
-
-INTERRUPTED = 130
 
 
 @dataclass(frozen=True)
@@ -31,7 +28,8 @@ class BenchResult:
     @property
     def exit_code(self) -> int:
         codes = {run["exit_code"] for run in self.runs}
-        return next((c for c in (INTERRUPTED, Exit.TOOL_FAILED, Exit.GATE_MISSED) if c in codes), Exit.DONE)
+        gravest_first = Exit.INTERRUPTED, Exit.TOOL_FAILED, Exit.GATE_MISSED
+        return next((code for code in gravest_first if code in codes), Exit.DONE)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -75,15 +73,8 @@ def record(
             Exit.DONE if all(gate["passed"] for gate in run["gates"]) else Exit.GATE_MISSED
         )
     else:
-        run["exit_code"] = INTERRUPTED if isinstance(error, KeyboardInterrupt) else int(Exit.TOOL_FAILED)
+        run["exit_code"] = int(Exit.INTERRUPTED if isinstance(error, KeyboardInterrupt) else Exit.TOOL_FAILED)
     return run
-
-
-def require_writable(folder: Path) -> None:
-    """Said before a long run, and without creating anything."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"Results cannot be written to {folder}. Name another folder with -o.")
 
 
 def save(run: Figures, seen: Observations, folder: Path) -> None:

@@ -11,7 +11,6 @@ import numpy as np
 
 from edgekit.runtime import machine, overlay
 from edgekit.runtime.board import timing
-from edgekit.runtime.bundle import PROBE
 from edgekit.runtime.entry import exit_code_of
 from edgekit.runtime.model import Model
 from edgekit.runtime.predictions import predict_all
@@ -77,9 +76,7 @@ def _bench(model: Model, arguments: argparse.Namespace) -> Records:
     if arguments.input:
         inputs = [frame.pixels for frame in itertools.islice(Source(arguments.input), _BENCH_FRAMES)]
     else:
-        probe = model.bundle.arrays(PROBE)
-        sample = {key[len("input/") :]: probe[key] for key in probe if key.startswith("input/")}
-        inputs = [model.laid_out(sample)]
+        inputs = [model.laid_out(model.bundle.probe("input"))]
     timing.warm_up(timing.Stream(model, inputs, 0, lambda rows: None), arguments.duration)
     blocks: List[bytes] = []
     timing.back_to_back(timing.Stream(model, inputs, 0, blocks.append), arguments.duration)

@@ -58,6 +58,11 @@ class Bundle:
         with np.load(str(self.file(name)), allow_pickle=False) as archive:
             return {key: archive[key] for key in archive.files}
 
+    def probe(self, side: str) -> Tensors:
+        """The "input" or "output" tensors of the one sample that the bundle carries, by name."""
+        arrays = self.arrays(PROBE).items()
+        return {key.partition("/")[2]: array for key, array in arrays if key.startswith(side + "/")}
+
     def problems(self) -> List[str]:
         """One line for each listed file that is missing or has changed."""
         return [problem for problem in map(self._problem, sorted(self.files)) if problem]

@@ -16,5 +16,5 @@ def exit_code_of(command: Callable[[], None]) -> int:
         print(f"error: {error}", file=sys.stderr)
         return int(getattr(error, "exit_code", Exit.BAD_INPUT))
     except KeyboardInterrupt:
-        return 130
+        return Exit.INTERRUPTED
     return Exit.DONE

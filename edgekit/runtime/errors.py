@@ -9,6 +9,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     PREPARED = 3
     GATE_MISSED = 4
+    INTERRUPTED = 130
 
 
 class EdgekitError(Exception):

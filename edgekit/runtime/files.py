@@ -34,6 +34,15 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
+def require_writable(folder: Path) -> None:
+    """Said before a long run, and without creating anything."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(str(nearest), os.W_OK):
+        raise InputError(
+            f"Cannot write in {folder}: {nearest} is not a writable folder. Give -o another."
+        )
+
+
 def write_whole(path: Path, content: bytes) -> None:
     with whole_file(path) as file:
         file.write(content)

@@ -11,7 +11,7 @@ from typing import Literal
 import edgekit
 from edgekit.bundle import REPORT, check_destination, staged
 from edgekit.config import load_config
-from edgekit.jobs import Job, Outcome, run_jobs
+from edgekit.jobs import Job, Outcome, check_jobs, run_jobs
 from edgekit.progress import track
 from edgekit.reporting.pages import Report, report
 from edgekit.runtime.errors import EdgekitError, Exit, InputError
@@ -60,8 +60,7 @@ def matrix(
     bench: float = 1.0,
 ) -> MatrixResult:
     """Compile the [matrix] of edgekit.toml. `bench` is the seconds for which each CPU bundle is timed."""
-    if jobs is not None and (jobs < 1 or scheduler):
-        raise InputError("--jobs is at least 1, and only for local runs: a cluster's workers set their own.")
+    check_jobs(jobs, scheduler)
     if not 0 <= bench < math.inf:
         raise InputError(f"--bench is seconds, or 0 to time nothing; not {bench:g}.")
     cells, folder = cells_of(load_config(Path(config) if config else None)), Path(output or "build/matrix")

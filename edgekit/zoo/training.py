@@ -13,6 +13,7 @@ from torch import nn
 from edgekit.config import validate
 from edgekit.project import StrPath
 from edgekit.runtime.errors import Exit, InputError
+from edgekit.runtime.files import require_writable
 from edgekit.zoo import catalogue, checkpoint
 from edgekit.zoo.checkpoint import Checkpoint, Run
 from edgekit.zoo.loop import Clock, best_device, fit
@@ -97,9 +98,7 @@ def _check_request(folder: Path, steps: int | None, minutes: float | None, seed:
 def check_run_folder(folder: Path, seed: int) -> None:
     if not 0 <= seed < 2**31:
         raise InputError(f"--seed should be from 0 to {2**31 - 1}, not {seed}.")
-    parent = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InputError(f"Cannot write {folder}: {parent} is not a writable folder. Give -o another one.")
+    require_writable(folder)
 
 
 def absolute_places(places: Places) -> list[str]:

@@ -86,7 +86,7 @@ def test_a_boards_bundle_is_refused_away_from_its_board(tmp_path, backend):
         ({"max_drop": 1}, "no data to score on"),
         ({"input": "nothing.mp4"}, "does not exist"),
         ({"device": ["ssh://a", "ssh://b"], "meter": "echo 1"}, "one --meter for each of the 2 devices"),
-        ({"output": f"{__file__}/results"}, "cannot be written"),
+        ({"output": f"{__file__}/results"}, "is not a writable folder"),
     ],
 )
 def test_bad_options_are_refused_before_anything_runs(bundle, options, message):

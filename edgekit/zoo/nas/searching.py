@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from edgekit.config import validate
+from edgekit.jobs import check_jobs
 from edgekit.progress import track
 from edgekit.project import StrPath
 from edgekit.runtime.errors import Exit, InputError
@@ -177,7 +178,6 @@ def _check_request(
         )
     if strategy not in STRATEGIES:
         raise InputError(f"--strategy should be {' or '.join(STRATEGIES)}, not {strategy!r}.")
-    if jobs is not None and (jobs < 1 or scheduler):
-        raise InputError("--jobs is at least 1, and only for local runs: a cluster's workers set their own.")
+    check_jobs(jobs, scheduler)
     if per_job < 1:
         raise InputError(f"--per-job should be at least 1, not {per_job}.")
