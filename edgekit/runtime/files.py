@@ -38,9 +38,7 @@ def require_writable(folder: Path) -> None:
     """Said before a long run, and without creating anything."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir() or not os.access(str(nearest), os.W_OK):
-        raise InputError(
-            f"Cannot write in {folder}: {nearest} is not a writable folder. Give -o another."
-        )
+        raise InputError(f"Cannot write in {folder}: {nearest} is not a writable folder. Give -o another.")
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -12,6 +12,7 @@ torch = pytest.importorskip("torch", reason="needs the `torch` extra")
 from edgekit.compress.recover import distil  # noqa: E402
 from edgekit.compress.recover.augment import augment  # noqa: E402
 from edgekit.compress.recover.network import Network  # noqa: E402
+from edgekit.compress.recover.objective import Objective  # noqa: E402
 
 SPATIAL = {
     "linear resize": lambda net, x: net.Resize(x, "", [1.0, 1.0, 2.0, 1.5], mode="linear"),
@@ -97,3 +98,14 @@ def test_only_a_share_of_the_pictures_gets_new_pixel_values(share, fewest, most)
     whole = ((result - result.round()).abs() < 0.01).flatten(1).all(dim=1)
     assert fewest <= whole.sum() <= most
     assert not torch.allclose(result, given, atol=1)
+
+
+def test_a_rare_class_of_a_map_pulls_nearly_as_hard_as_a_common_one():
+    net = Net()
+    model = net.model(net.conv(net.x, 3, 2))
+    aim = torch.tensor([10.0, -10.0]).reshape(1, 2, 1, 1).repeat(1, 1, 16, 16)
+    aim[:, :, 0] *= -1  # one row in sixteen is of the second class
+    got = torch.zeros_like(aim, requires_grad=True)
+    Objective(model, model, hinted=False)([got], [aim]).backward()
+    rare, common = got.grad[:, :, 0].abs().sum(), got.grad[:, :, 1:].abs().sum()
+    assert rare / common > 0.5  # pixel for pixel, it would be 1 / 15

@@ -14,6 +14,7 @@ from edgekit.metrics.fidelity import Outputs, relative_noise
 _HINTS = 4
 _TEMPERATURE = 1.5
 _MOST_POSITIONS = 2**16  # of a map that is compared; a larger one is thinned
+_RAREST = 0.002  # a class with a smaller share of the pixels counts for no more
 _SHARES = {"outputs": 0.3, "choices": 1.0, "hints": 0.3}
 
 
@@ -29,6 +30,7 @@ class Objective:
         self.names = [*map(name_of, outputs), *(_hints(student, teacher) if hinted else [])]
         self._levels: dict[str, Tensor] = {}
         self._calls = 0
+        self._pixels: Tensor | float = 0.0  # of each class so far, by the teacher
 
     def __call__(self, got: Sequence[Tensor], aims: Sequence[Tensor]) -> Tensor:
         """Each term counts against its own recent level, so that its share holds whatever its unit."""
@@ -37,7 +39,7 @@ class Objective:
         errors = list(map(_relative_error, got, aims, strict=True))
         terms = {"outputs": torch.stack(errors[: self._count]).mean()}
         if self._chooses:
-            terms["choices"] = _divergence(got[0], aims[0])
+            terms["choices"] = self._divergence(got[0], aims[0])
         if hints := errors[self._count :]:
             terms["hints"] = torch.stack(hints).mean()
         for name, term in terms.items():
@@ -53,7 +55,18 @@ class Objective:
         if not self._chooses:
             return sum(relative_noise(exact, got))
         pairs = zip(got, exact, strict=True)
-        return sum(float(_divergence(*(torch.from_numpy(each[0]) for each in pair))) for pair in pairs)
+        return sum(
+            float(_divergences(*(torch.from_numpy(each[0]) for each in pair))[0].mean()) for pair in pairs
+        )
+
+    def _divergence(self, got: Tensor, aim: Tensor) -> Tensor:
+        """In a map every class counts alike, as it does in mIoU. Otherwise the rare ones are given up."""
+        divergences, chances = _divergences(got, aim)
+        if aim.ndim == 2:
+            return divergences.mean()
+        self._pixels = pixels = self._pixels + chances.nan_to_num().sum((0, 2, 3))
+        weights = torch.einsum("nchw,c->nhw", chances, 1 / (pixels / pixels.sum() + _RAREST))
+        return (divergences * weights).sum() / weights.sum()
 
 
 def _thinned(tensor: Tensor, call: int) -> Tensor:
@@ -68,10 +81,14 @@ def _relative_error(got: Tensor, aim: Tensor) -> Tensor:
     return (got - aim).square().mean().float() / (spread + 1e-12)
 
 
-def _divergence(got: Tensor, aim: Tensor) -> Tensor:
-    """Squared error spends a small model on classes that are far behind. This minds those that compete."""
+def _divergences(got: Tensor, aim: Tensor) -> tuple[Tensor, Tensor]:
+    """At each position, with the teacher's chances there.
+
+    Squared error spends a small model on classes that are far behind. This minds those that compete.
+    """
     ours, theirs = ((each.contiguous().float() / _TEMPERATURE).log_softmax(1) for each in (got, aim))
-    return (theirs.exp() * (theirs - ours)).sum(1).mean()
+    chances = theirs.exp()
+    return (chances * (theirs - ours)).sum(1), chances
 
 
 def _holds_class_scores(value: ir.Value) -> bool:
