@@ -7,20 +7,15 @@ All but `controller` need a search and its exported winner in examples/obstacles
 
 import argparse
 import csv
-import time
 from pathlib import Path
 
 import numpy as np
-import torch
 
 import edgekit
 from benchmarks import common
 from edgekit.config import load_config
 from edgekit.graph.load import read_model, signature_of
 from edgekit.graph.session import Session
-from edgekit.zoo.fcos.architecture import NAMED, read_architecture
-from edgekit.zoo.fcos.decoder import Decoder
-from edgekit.zoo.fcos.operations import Depthwise
 from edgekit.zoo.fcos.photos import read_photos
 from edgekit.zoo.fcos.scoring import score_photos
 from edgekit.zoo.nas.controller import STRATEGIES
@@ -29,7 +24,7 @@ from edgekit.zoo.nas.spaces import PyramidSpace
 EXAMPLE = common.HERE.parent / "examples" / "obstacles"
 DATA = common.HERE.parent.parent / "shared" / "data"
 CALIB, VAL = DATA / "coco128" / "images", DATA / "coco" / "val2017"
-BUILDS = {"int8": {}, "w4a8": {"precision": "w4a8"}, "prune10": {"prune": 0.1}, "prune30": {"prune": 0.3}}
+BUILDS = {"int8": {}, "w4a8": {"precision": "w4a8"}, "prune30": {"prune": 0.3}}
 SEEDS, SAMPLES, ROUND, NOISE = range(5), 320, 8, 0.02
 
 
@@ -96,7 +91,7 @@ def floats(arguments):
 
 
 def dpu(arguments):
-    headers = ("AP", "AP50", "AP50, people", "AP lost (95% interval)", "GMAC", "ms, estimated")
+    headers = ("AP", "AP50", "AP, people", "AP lost (95% interval)", "GMAC", "ms, estimated")
     common.table("For zcu102, simulated", "Build", *headers)
     for name in arguments.builds:
         settings = {"calib": CALIB, "val": VAL, "output": common.WORK / "obstacles" / name, **BUILDS[name]}
@@ -106,47 +101,12 @@ def dpu(arguments):
         figures = built.manifest["figures"]
         lost = "{value:.2f} ({low:.2f} to {high:.2f})".format(**figures["accuracy"]["drop"])
         costs = f"{figures['macs']['after'] / 1e9:.2f}", f"{figures['latency_ms']['after']:.1f}"
-        common.row(name, *accuracy(built.bundle / "simulated.onnx", load_config(EXAMPLE)), lost, *costs)
+        scores = figures["accuracy"]["compressed"]
+        values = scores["value"], scores["details"]["AP50"], scores["details"]["per_class"]["person"]
+        common.row(name, *(f"{value:.1f}" for value in values), lost, *costs)
 
 
-def timings(_):
-    def cpu_seconds(function):
-        function()
-        start = time.process_time()
-        for _ in range(5):
-            function()
-        return time.process_time() - start
-
-    def step(module, inputs, total):
-        module.to(memory_format=torch.channels_last)
-        with torch.autocast("cpu", torch.bfloat16):
-            total(module(inputs)).backward()
-
-    def maps(*shapes):
-        drawn = (torch.randn(4, side, side, width).bfloat16() for width, side in shapes)
-        return [each.permute(0, 3, 1, 2).requires_grad_() for each in drawn]
-
-    def decoder_step(architecture):
-        decoder, features = (
-            Decoder(architecture, [40, 112, 320], (64, 64), 20),
-            maps((40, 64), (112, 32), (320, 16)),
-        )
-        return lambda: step(decoder, features, lambda levels: sum(x.sum() for level in levels for x in level))
-
-    def dilated_step(training):
-        layer, (features,) = Depthwise(64, 5, 6).train(training), maps((64, 64))
-        return lambda: step(layer, features, torch.sum)
-
-    found = read_architecture(EXAMPLE / "architecture.json")
-    common.table("A training step, in CPU time", "What", "Against", "Times as fast")
-    for what, against, ours, theirs in (
-        ("the searched decoder", "the plain one", decoder_step(found), decoder_step(NAMED["plain"])),
-        ("a dilated depthwise layer", "PyTorch's", dilated_step(True), dilated_step(False)),
-    ):
-        common.row(what, against, f"{cpu_seconds(theirs) / cpu_seconds(ours):.1f}")
-
-
-PARTS = {"controller": controller, "curves": curves, "float": floats, "dpu": dpu, "timings": timings}
+PARTS = {"controller": controller, "curves": curves, "float": floats, "dpu": dpu}
 
 
 def main():

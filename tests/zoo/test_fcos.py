@@ -1,6 +1,7 @@
 """From images to a DPU bundle."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from edgekit.graph.torch_import import to_onnx
 from edgekit.runtime import Model
 from edgekit.runtime.errors import InputError
 from edgekit.target import load_target
-from edgekit.zoo.fcos.architecture import Architecture, Block
+from edgekit.zoo.fcos.architecture import Architecture, Block, read_architecture
 from edgekit.zoo.fcos.decoder import Decoder
 from edgekit.zoo.fcos.operations import operation
 from edgekit.zoo.nas.board import decoder_ms
@@ -104,3 +105,15 @@ def test_a_deformable_layer_runs_on_cpu_and_is_refused_for_the_dpu(tmp_path):
     checked = edgekit.check("model.onnx", target="zcu102")
     assert checked.exit_code == 2
     assert str(checked.refused[0]).startswith("DeformConv '0.convolution' is no DPU operator")
+
+
+def test_the_example_detector_is_the_searched_one_and_the_dpu_takes_it():
+    example = Path(__file__).parents[2] / "examples" / "obstacles"
+    checked = edgekit.check(config=example, target="zcu102")
+    assert not checked.refused
+    assert {node.op for node in checked.nodes if node.status == "host"} == {"Sigmoid"}
+    blocks = {
+        node.name.split(".")[3] for node in checked.nodes if node.name.startswith("decoder.pyramid.blocks")
+    }
+    pyramid = read_architecture(example / "architecture.json").pyramid
+    assert blocks == {str(i) for i, b in enumerate(pyramid) if b.merge == "concat" or set(b.ops) != {"skip"}}
