@@ -154,11 +154,15 @@ def score_file(path, project):
     return score(lambda feed: model.run(None, feed), project.val).value
 
 
-def speedups(baseline, *others, rounds=40):
-    """How many times faster than `baseline` each function is: medians over interleaved runs."""
+def speedups(baseline, *others, rounds=40, rest=0.0):
+    """How many times faster than `baseline` each function is: medians over interleaved runs.
+
+    A bundle's threads spin for a while after a run, and would slow the next model: give them a `rest`.
+    """
     times = np.empty((rounds + 3, 1 + len(others)))
     for row in times:
         for index, function in enumerate([baseline, *others]):
+            time.sleep(rest)
             function()  # another model has just had the caches
             start = time.perf_counter()
             function()

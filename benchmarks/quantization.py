@@ -111,18 +111,8 @@ def frame_to_class_map(bundle):
         tensor = np.ascontiguousarray(((frame.astype(np.float32) - mean) / std).transpose(2, 0, 1)[None])
         return model.run(None, {image["input"]: tensor})[0][0].argmax(axis=0)
 
-    def rested(
-        function,
-    ):  # the runtime's session is a default one, whose threads spin for a while after a run
-        def run():
-            time.sleep(0.1)
-            return min(timeit(function) for _ in range(3))
-
-        return run
-
     with Model(bundle) as ours:
-        first, second = rested(plain), rested(lambda: ours.predict(frame))
-        return np.median([first() / second() for _ in range(12)])
+        return common.speedups(plain, functools.partial(ours.predict, frame), rest=0.1)[0]
 
 
 def timeit(function):

@@ -21,7 +21,7 @@ EXAMPLES = common.HERE.parent / "examples"
 DATA = common.HERE.parent.parent / "shared" / "data"
 BOARDS = {"erf-pspnet": "jetson-tx1", "paving": "atlas310"}
 CUT = 0.3
-DEEP_CUTS = {"erf-pspnet": 0.55, "paving": 0.75}  # for three times the speed within one point
+DEEP_CUTS = {"erf-pspnet": 0.55, "paving": 0.87}  # for three times the speed within one point
 BUILDS = {"cpu": "int8", "cpu-cut": "cut by 30%", "cpu-deep": "cut deep"}
 
 
@@ -75,7 +75,7 @@ def timing_row(name):
         runs = [
             partial(each, frame) for each in (float_predictor(name, threads), *(m.predict for m in models))
         ]
-        cells += [f"{ratio:.2f}x" for ratio in common.speedups(*runs)]
+        cells += [f"{ratio:.2f}x" for ratio in common.speedups(*runs, rest=0.1 * (threads > 1))]
     common.row(name, *cells)
 
 
