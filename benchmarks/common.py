@@ -124,14 +124,14 @@ def measured(*arguments, cache=None, exits=(0, 4)):
         return Usage(wall, *map(float, usage.read().split()), out.read())
 
 
-def compiled(name, *options):
+def compiled(name, *options, calib=None):
     """The result of `edgekit compile`, through the CLI, on the model's labelled data."""
     bundle = WORK / "bundles" / "_".join([name, *map(str, options)]).replace("--", "")
     given = [
         "--config",
         config_of(name),
         "--calib",
-        calibration(name),
+        calib or calibration(name),
         "-o",
         bundle,
         "--prepare-only",

@@ -82,7 +82,7 @@ def timing_row(name):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.zoo", description=__doc__)
     parser.add_argument("--networks", nargs="+", choices=BOARDS, default=list(BOARDS))
-    parser.add_argument("--recover", type=float, default=5, help="minutes for each cut")
+    parser.add_argument("--recover", type=float, default=3, help="minutes for each cut")
     parser.add_argument("--timings", action="store_true", help="only time the bundles of an earlier run")
     arguments = parser.parse_args()
     if not DATA.is_dir():
