@@ -65,5 +65,6 @@ def compile(
     judge = judge_for(project, settings)
     with quiet_blas():
         outcome = compress(legal, backend, judge)
-    write_bundle(settings.output, describe_compile(project, settings, outcome), backend, outcome.trial, judge)
+    manifest = describe_compile(project, legal[0], settings, outcome)
+    write_bundle(settings.output, manifest, backend, outcome.trial, judge)
     return finish(settings.output, device, prepare_only, project.config)

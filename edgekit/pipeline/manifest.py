@@ -25,8 +25,10 @@ from edgekit.runtime.bundle import FORMAT
 from edgekit.runtime.files import sha256
 
 
-def describe_compile(project: Project, settings: Settings, outcome: Outcome) -> dict[str, Any]:
-    """The manifest, but for what lowering adds: the deploy table and the files."""
+def describe_compile(
+    project: Project, legal: ir.Model, settings: Settings, outcome: Outcome
+) -> dict[str, Any]:
+    """The manifest, but for what lowering adds: the deploy table and the files. `legal` is uncut."""
     trial, legality = outcome.trial, outcome.legality
     plan, source, signature = trial.plan, project.source, asdict(project.signature)
     return {
@@ -47,7 +49,7 @@ def describe_compile(project: Project, settings: Settings, outcome: Outcome) -> 
         "data": project.config.data.model_dump(mode="json"),
         "gates": trial.verdict.gates,
         "figures": _size_figures(project, plan)
-        | _latency(project, outcome, settings)
+        | _latency(legal, outcome, settings)
         | trial.verdict.figures
         | outcome.figures,
         "layers": _layer_rows(project.model, trial, settings),
@@ -71,11 +73,11 @@ def _size_figures(project: Project, plan: Plan) -> dict[str, Any]:
     }
 
 
-def _latency(project: Project, outcome: Outcome, settings: Settings) -> dict[str, Any]:
-    """A target with no float arithmetic cannot run the source model, so it has no figure before."""
+def _latency(legal: ir.Model, outcome: Outcome, settings: Settings) -> dict[str, Any]:
+    """Both figures are of graphs that the target runs. One with no float arithmetic has none before."""
     target = settings.target
     floats = sorted((own for own in target.precisions if own.startswith("fp")), reverse=True)
-    before = estimate(project.model, target, floats[0]).total_ms if floats else None
+    before = estimate(legal, target, floats[0]).total_ms if floats else None
     return {"latency_ms": {"origin": "estimated", "before": before, "after": outcome.latency_ms}}
 
 

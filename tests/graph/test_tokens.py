@@ -101,3 +101,9 @@ def test_a_neuron_that_calibration_found_quiet_has_room_to_fire(tmp_path):
     unseen[range(12), 0, range(4, 16)] = 10
     result = compile_proto(tmp_path, proto, seen, target="atlas310", effort="fast")
     assert closeness(proto, result, unseen) > 20
+
+
+def test_the_float_latency_counts_the_spelled_out_norms_too(tmp_path):
+    result = compile_proto(tmp_path, transformer(), pictures(8), target="atlas310", effort="fast")
+    checked = edgekit.check(tmp_path / "model.onnx", target="atlas310", precision="fp16")
+    assert result.manifest["figures"]["latency_ms"]["before"] == pytest.approx(checked.estimated_ms)
