@@ -70,6 +70,11 @@ def linked(folder, files):
     return folder
 
 
+def spread(source, count):
+    files = find_files(source)
+    return [files[index * len(files) // count] for index in range(count)]
+
+
 def calibration(name):
     """128 images; for ESPNet, 60 training frames, every sixth."""
     folder = load_config(config_of(name)).data.calib

@@ -24,7 +24,6 @@ from benchmarks.quantization import peer, quality, unlabelled
 from edgekit.config import Config, load_config
 from edgekit.metrics import score
 from edgekit.project import open_project
-from edgekit.runtime.images import find_files
 
 CUTS = [("resnet18", 0.3), ("resnet18", 0.5), ("resnet50", 0.3), ("mobilenetv2_100", 0.3)]
 
@@ -82,10 +81,8 @@ def pruning_peers(names):
 def recovery(names):
     table("A 30% cut with --recover 10 on 128 images", "Model", "Cut", "Float", "edgekit", "Steps")
     for name in (name for name in ("resnet18", "espnet") if name in names):
-        files = find_files(load_config(config_of(name)).data.calib)
-        images = common.linked(
-            common.WORK / f"{name}-128", [files[i * len(files) // 128] for i in range(128)]
-        )
+        files = common.spread(load_config(config_of(name)).data.calib, 128)
+        images = common.linked(common.WORK / f"{name}-128", files)
         figures = pruned(name, 0.3, "--recover", 10, calib=images)[0]["figures"]
         row(name, f"{figures['pruning']['removed']:.1%}", *quality(figures), figures["recovery"]["steps"])
 

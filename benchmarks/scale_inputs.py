@@ -6,8 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from benchmarks.common import HERE, WORK, linked
-from edgekit.runtime.images import find_files
+from benchmarks.common import HERE, WORK, linked, spread
 
 ROOT = HERE.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -22,14 +21,9 @@ def folder_of(name):
     return folder
 
 
-def _spread(source, count):
-    files = find_files(source)
-    return [files[index * len(files) // count] for index in range(count)]
-
-
 def _named_alike(folder, source, count):
     """Links that keep the images' names and class folders, which their labels go by."""
-    for file in _spread(source, count):
+    for file in spread(source, count):
         link = folder / file.relative_to(source)
         link.parent.mkdir(parents=True, exist_ok=True)
         if not link.exists():
@@ -57,7 +51,7 @@ def _export(folder, kind, name, size, outputs):
 
 def _vit(folder):
     _export(folder, "ViTForImageClassification", "google/vit-base-patch16-224", (224, 224), ["logits"])
-    linked(folder / "calib", _spread(DATA / "imagenet_like/calib", 16))
+    linked(folder / "calib", spread(DATA / "imagenet_like/calib", 16))
     return 'task = "classify"\n[input]\ncolor = "rgb"\nmean = 127.5\nstd = 127.5\n[data]\ncalib = "calib"'
 
 
@@ -65,13 +59,13 @@ def _dinov2(folder):
     _export(
         folder, "Dinov2Model", "facebook/dinov2-small", (224, 224), ["last_hidden_state", "pooler_output"]
     )
-    linked(folder / "calib", _spread(DATA / "imagenet_like/calib", 16))
+    linked(folder / "calib", spread(DATA / "imagenet_like/calib", 16))
     return f'[input]\n{IMAGENET}\n[data]\ncalib = "calib"'
 
 
 def _detr(folder):
     _export(folder, "DetrForObjectDetection", "facebook/detr-resnet-50", (480, 640), ["logits", "pred_boxes"])
-    linked(folder / "calib", _spread(DATA / "coco128/images", 8))
+    linked(folder / "calib", spread(DATA / "coco128/images", 8))
     shutil.copy(HERE / "configs" / "detr.py", folder)
     return f'task = "detect"\n[input]\n{IMAGENET}\n[output]\ndecoder = "detr.py"\n[data]\ncalib = "calib"'
 
@@ -83,7 +77,7 @@ def _segmenter(folder, height, width):
         *_, rows, columns = value.type.tensor_type.shape.dim
         rows.dim_value, columns.dim_value = height, width
     onnx.save(model, folder / "model.onnx")
-    linked(folder / "calib", _spread(DATA / "camvid/images/train", 8))
+    linked(folder / "calib", spread(DATA / "camvid/images/train", 8))
     for kind in ("images", "labels"):
         _named_alike(folder / "val" / kind, DATA / "camvid" / kind / "test", 4)
     return (
@@ -121,7 +115,7 @@ def _images(folder, count):
     """The example project, with its images repeated."""
     shutil.copy(ROOT / "edgekit/example/pavement.onnx", folder / "model.onnx")
     for kind in ("images", "labels"):
-        linked(folder / "val" / kind, _spread(ROOT / "calib_data/val" / kind, count))
+        linked(folder / "val" / kind, spread(ROOT / "calib_data/val" / kind, count))
     return (
         'task = "segment"\n[input]\ncolor = "bgr"\nmean = 127.5\nstd = 64\n'
         '[data]\ncalib = "val/images"\nval = "val"'
